@@ -1,0 +1,1 @@
+"""Connections between streamod and other systems. No adapter imports another."""

@@ -1,0 +1,1 @@
+"""Streaming outlier detection for logs and metrics."""

@@ -1,0 +1,1 @@
+"""Windows, pruning, factors and calibration, on arrays of numbers."""

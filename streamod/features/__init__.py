@@ -1,0 +1,1 @@
+"""Fields sorted into numbers, categories and messages."""

@@ -1,0 +1,1 @@
+"""Outliers grouped into incidents, and put into words."""

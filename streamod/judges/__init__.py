@@ -1,0 +1,1 @@
+"""The questions asked of each record. Its score is the highest that any judge gives."""

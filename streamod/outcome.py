@@ -1,0 +1,106 @@
+"""What a pipeline gives back. These structures are also the JSON that users read."""
+
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct, field
+
+from streamod.arrays import Floats
+
+
+class Reason(Struct):
+    """One field's part in an outlier, in the user's own names and units."""
+
+    field: str
+    value: float | str | None
+    expected: float | str | None
+    # value: a number unlike its neighbours'. new: a message, category or field not seen before.
+    # missing: a usual field is absent. rate: records a second. share: a part of all records,
+    # from 0 to 1. silence: seconds without a record.
+    kind: Literal["value", "new", "missing", "rate", "share", "silence"] = "value"
+
+
+class Outlier(Struct, kw_only=True, omit_defaults=True):
+    seq: int
+    key: str | None
+    score: float
+    record: str
+    # Strongest first, and never empty.
+    reasons: list[Reason]
+    # Event time in RFC 3339, where the record has one.
+    time: str | None = None
+    # The nearest normal records' values in the fields that the reasons name.
+    nearest: list[dict[str, float]] = []
+    topic: str | None = None
+    partition: int | None = None
+    offset: int | None = None
+
+
+class Incident(Outlier, kw_only=True, omit_defaults=True):
+    """An incident's opening or closing. `score`, `record` and `reasons` are its worst outlier's."""
+
+    status: Literal["firing", "resolved"]
+    id: str
+    count: int
+    # One sentence for a person. It holds log text, so each sink must escape it.
+    summary: str
+
+
+class Ranked(Struct):
+    seq: int
+    factor: float
+    score: float
+
+
+class Rescoring(Struct):
+    seq: int
+    key: str | None
+    top: list[Ranked]
+
+
+class Rejection(Struct):
+    """Input that could not be read."""
+
+    # A line number or a Kafka offset.
+    position: int
+    cause: Literal["malformed", "too_long", "too_deep", "too_wide", "encoding"]
+    detail: str
+    # At most the line-length limit.
+    raw: bytes
+
+
+class Outcome(Struct, kw_only=True):
+    """Everything that one call to a pipeline settled."""
+
+    # Records accepted by this call. Their scores may come later, after a warm-up.
+    records: int = 0
+    # Scores of consecutive records from `first_seq` on; NaN for one that was never judged.
+    first_seq: int = 1
+    scores: Floats = field(default_factory=lambda: np.empty(0))
+    outliers: list[Outlier] = []
+    incidents: list[Incident] = []
+    # Incidents that a mute rule kept out of `incidents`.
+    muted: list[Incident] = []
+    # Filled only under `--emit windows`.
+    rescorings: list[Rescoring] = []
+    rejections: list[Rejection] = []
+    # Things to tell the user once, such as how fields are read.
+    notes: list[str] = []
+
+
+class Health(Struct, kw_only=True):
+    """A pipeline's gauges and its counts since this process loaded it."""
+
+    keys: int = 0
+    keys_warming: int = 0
+    evictions: int = 0
+    # From 0 to 1: the fullest window, and the progress of the key nearest to its first scores.
+    window_fill: float = 0.0
+    warm_up: float = 0.0
+    pruned_share: float = 0.0
+    rebuilds: int = 0
+    rebuild_seconds: float = 0.0
+    rescore_seconds: float = 0.0
+    incidents_firing: int = 0
+    # Values that a limit on fields, categories or templates folded away, by that limit's name.
+    folded: dict[str, int] = {}

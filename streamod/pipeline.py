@@ -1,0 +1,73 @@
+"""One stream from bytes to alerts: standard input, a list of files or a Kafka partition."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from streamod.engine import Engine, EngineState
+from streamod.outcome import Health, Incident, Outcome
+from streamod.parsing.reader import Parsed, Reader
+from streamod.settings import Settings
+
+# A record that may still get a traceback waits this long on a quiet input.
+HOLD_SECONDS = 0.3
+
+
+class PipelineState(Struct):
+    """All that decides later output."""
+
+    reader: Reader
+    engine: EngineState
+
+
+class Pipeline:
+    """Does no I/O and reads no clock. Each method returns what its input settled."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        state: PipelineState | None = None,
+        partition: tuple[str, int] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.state = state or PipelineState(Reader(), EngineState())
+        self.engine = Engine(settings, self.state.engine, partition)
+
+    def feed(self, data: bytes) -> Outcome:
+        """Take the next bytes of the input, cut anywhere."""
+        return self._judge(self.state.reader.feed(data, self.settings))
+
+    def feed_messages(
+        self, values: Sequence[bytes], keys: Sequence[bytes | None], offsets: Sequence[int]
+    ) -> Outcome:
+        """Take whole messages. With `--key @key`, their keys are the records' keys."""
+        return self._judge(self.state.reader.feed_messages(values, keys, offsets, self.settings))
+
+    def end_input(self) -> Outcome:
+        """One file has ended. The next may have another format, and its lines count from 1."""
+        return self._judge(self.state.reader.end_input(self.settings))
+
+    def idle(self, seconds: float) -> Outcome:
+        """Tell a live stream how long it has had no input by the wall clock."""
+        if seconds < HOLD_SECONDS:
+            return Outcome()
+        outcome = self._judge(self.state.reader.flush(self.settings))
+        self.engine.notice_silence(seconds, outcome)
+        return outcome
+
+    def finish(self) -> Outcome:
+        """Judge the records that still wait for a warm-up. Open incidents stay open."""
+        return self.engine.finish()
+
+    def firing(self) -> list[Incident]:
+        """The open incidents that are not muted, as they were sent."""
+        return self.engine.firing()
+
+    def health(self) -> Health:
+        return self.engine.health()
+
+    def _judge(self, parsed: Parsed) -> Outcome:
+        outcome = self.engine.judge(parsed.records)
+        outcome.rejections = parsed.rejections
+        outcome.notes[:0] = parsed.notes
+        return outcome

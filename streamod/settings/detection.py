@@ -1,0 +1,145 @@
+"""Settings that decide scores and incidents."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal, NamedTuple, get_args
+
+from msgspec import Meta
+
+from streamod.errors import UsageError
+from streamod.settings.declare import setting
+
+Method = Literal["auto", "fnod", "inflof", "lof"]
+Pruning = Literal["auto", "none", "npf", "kmeans"]
+Role = Literal["number", "counter", "category", "message", "id"]
+
+MAX_WINDOW = 1_000_000
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+class Span(NamedTuple):
+    """A stretch of a stream, in records or in event time. The other is None."""
+
+    records: int | None
+    seconds: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detection:
+    method: Method = setting("auto", "How records are scored.")
+    prune: Pruning = setting("auto", "How the records worth scoring are chosen.")
+    neighbors: Annotated[int, Meta(ge=2, le=1000)] = setting(
+        20, "Neighbours that each record is compared with.", metavar="K"
+    )
+    keep: Annotated[float, Meta(gt=0, le=1)] = setting(
+        0.2, "The share of a window that NPF pruning keeps.", metavar="SHARE"
+    )
+    clusters: Annotated[int, Meta(ge=1, le=1000)] = setting(
+        5, "Clusters for K-means pruning.", metavar="N"
+    )
+    scale: Literal["auto", "none"] = setting(
+        "auto", "Rescale fields so that units do not matter, or use them as they stand."
+    )
+    top: Annotated[int, Meta(ge=1)] | None = setting(
+        None, "List only the N strangest records of a window.", metavar="N"
+    )
+    window: int | str = setting(
+        4096, "How much of the past counts as normal: records, or 90m, 12h, 7d.", metavar="SPAN"
+    )
+    slide: int | str | None = setting(
+        None, "How often the window is rescored. A quarter of it if unset.", metavar="SPAN"
+    )
+    sensitivity: Annotated[float, Meta(ge=1, le=9)] = setting(
+        5.0, "From 1, only the extreme, to 9, anything odd.", metavar="1-9"
+    )
+    key: str | None = setting(None, "Keep a window for each value of this field.", metavar="FIELD")
+    memory: Annotated[int, Meta(ge=1)] = setting(
+        1024, "Megabytes for all keys' windows. Idle keys are dropped past it.", metavar="MB"
+    )
+    fields: tuple[str, ...] = setting((), "Look at these fields only.", metavar="A,B")
+    ignore: tuple[str, ...] = setting((), "Leave these fields out.", metavar="A,B")
+    read: tuple[str, ...] = setting(
+        (), "Read a field as a number, counter, category, message or id.", metavar="FIELD=KIND"
+    )
+    min_change: tuple[str, ...] = setting(
+        (), "The smallest change that matters in a field: 50, or 20%.", metavar="FIELD=SIZE"
+    )
+    direction: tuple[str, ...] = setting(
+        (), "Alert only when a field goes up, or only down.", metavar="FIELD=up|down"
+    )
+    mute: tuple[str, ...] = setting(
+        (),
+        "Count but do not send incidents that match key=GLOB, field=GLOB or message=GLOB.",
+        metavar="RULE",
+    )
+
+    @cached_property
+    def window_span(self) -> Span:
+        return _span("window", self.window)
+
+    @cached_property
+    def slide_span(self) -> Span:
+        if self.slide is not None:
+            return _span("slide", self.slide)
+        records, seconds = self.window_span
+        return Span(records and max(records // 4, 1), seconds and seconds / 4)
+
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        return _by_field("read", self.read, "|".join(get_args(Role)))
+
+    @cached_property
+    def min_changes(self) -> dict[str, str]:
+        return _by_field("min-change", self.min_change, r"\d*\.?\d+(e[-+]?\d+)?%?", "50 or 20%")
+
+    @cached_property
+    def directions(self) -> dict[str, str]:
+        return _by_field("direction", self.direction, "up|down")
+
+    @cached_property
+    def mute_rules(self) -> list[tuple[str, str]]:
+        rules = [(rule.partition("=")[0], rule.partition("=")[2]) for rule in self.mute]
+        for rule, (target, pattern) in zip(self.mute, rules, strict=True):
+            if target not in ("key", "field", "message") or not pattern:
+                raise UsageError(f"--mute takes key=GLOB, field=GLOB or message=GLOB, not {rule!r}")
+        return rules
+
+    @property
+    def caution(self) -> float:
+        """What every judge's threshold is multiplied by: 1 by default, halved every 3 steps up."""
+        return float(2 ** ((5 - self.sensitivity) / 3))
+
+    def check_detection(self) -> None:
+        """Raise UsageError for what the annotations cannot rule out."""
+        _ = self.slide_span, self.roles, self.min_changes, self.directions, self.mute_rules
+        records = self.window_span.records
+        if records is not None and not self.neighbors < records <= MAX_WINDOW:
+            raise UsageError(
+                f"--window must be above --neighbors ({self.neighbors}) "
+                f"and at most {MAX_WINDOW:,} records, not {records}"
+            )
+
+
+def _span(flag: str, value: int | str) -> Span:
+    match = re.fullmatch(r"(\d+)|(\d*\.?\d+)([smhdw])", str(value).strip())
+    if not match or not float(match[1] or match[2]):
+        raise UsageError(
+            f"--{flag} takes a number of records or a duration such as 90s, 15m, 12h or 7d, "
+            f"not {value!r}"
+        )
+    if match[1]:
+        return Span(int(match[1]), None)
+    return Span(None, float(match[2]) * _SECONDS[match[3]])
+
+
+def _by_field(
+    flag: str, items: tuple[str, ...], valid: str, described: str | None = None
+) -> dict[str, str]:
+    found = {}
+    for item in items:
+        field, _, value = item.rpartition("=")
+        if not field or not re.fullmatch(valid, value):
+            raise UsageError(f"--{flag} takes FIELD={described or valid}, not {item!r}")
+        found[field] = value
+    return found
