@@ -1,0 +1,1 @@
+"""From bytes, or from Python objects, to batches of records."""
