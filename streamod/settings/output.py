@@ -11,3 +11,9 @@ class Output:
     emit: Literal["incidents", "outliers", "scores", "windows"] = setting(
         "incidents", "What is written to stdout."
     )
+    log_format: Literal["text", "json"] = setting(
+        "text", "How streamod's own messages are written to stderr."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = setting(
+        "info", "The least severe message that is written to stderr."
+    )
