@@ -1,4 +1,4 @@
-"""Names for the array types that cross module boundaries."""
+"""The array types that cross module boundaries."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,3 +11,10 @@ Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 # Each element is a str or None.
 Texts = NDArray[np.object_]
+
+
+def widened(table: Floats, width: int) -> Floats:
+    """The table with absent values in any columns that it lacks."""
+    if table.shape[1] >= width:
+        return table
+    return np.hstack([table, np.full((len(table), width - table.shape[1]), np.nan)])

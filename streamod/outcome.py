@@ -72,9 +72,13 @@ class Rejection(Struct):
 class Outcome(Struct, kw_only=True):
     """Everything that one call to a pipeline settled."""
 
-    # Records accepted by this call. Their scores may come later, after a warm-up.
+    # Where the input came from. The daemon sets these.
+    partition: tuple[str, int] | None = None
+    file: str | None = None
+    # Records accepted by this call.
     records: int = 0
-    # Scores of consecutive records from `first_seq` on; NaN for one that was never judged.
+    # Scores of consecutive records from `first_seq` on; NaN for one that was not judged.
+    # Under `--emit scores` they wait for a warm-up. Otherwise they are this call's records'.
     first_seq: int = 1
     scores: Floats = field(default_factory=lambda: np.empty(0))
     outliers: list[Outlier] = []

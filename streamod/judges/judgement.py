@@ -6,12 +6,12 @@ from typing import Protocol
 from msgspec import Struct, field
 
 from streamod.arrays import Floats
+from streamod.detection.window import WARM_UP
 from streamod.features.batch import Features
 from streamod.outcome import Reason
 from streamod.settings.detection import Detection
 
-# A key's first records are held until there are this many, then judged together.
-WARM_UP = 64
+__all__ = ["WARM_UP", "Finding", "Judge", "Judgement"]
 
 
 class Finding(Struct):
@@ -44,7 +44,7 @@ class Judge(Protocol):
     """
 
     def judge(self, batch: Features, settings: Detection, learn: bool = True) -> Judgement:
-        """Score records in order, learning from each. Without `learn`, score one and keep nothing."""
+        """Score records in order, learning from each. Without `learn`, only score one."""
 
     def size(self) -> int:
         """Roughly the bytes held, as a function of the records seen."""

@@ -14,6 +14,7 @@ Method = Literal["auto", "fnod", "inflof", "lof"]
 Pruning = Literal["auto", "none", "npf", "kmeans"]
 Role = Literal["number", "counter", "category", "message", "id"]
 
+DEFAULT_WINDOW = 4096
 MAX_WINDOW = 1_000_000
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -45,7 +46,9 @@ class Detection:
         None, "List only the N strangest records of a window.", metavar="N"
     )
     window: int | str = setting(
-        4096, "How much of the past counts as normal: records, or 90m, 12h, 7d.", metavar="SPAN"
+        DEFAULT_WINDOW,
+        "How much of the past counts as normal: records, or 90m, 12h, 7d.",
+        metavar="SPAN",
     )
     slide: int | str | None = setting(
         None, "How often the window is rescored. A quarter of it if unset.", metavar="SPAN"

@@ -1,0 +1,220 @@
+"""Records in, scores and incidents out: reads fields, routes by key, judges and groups."""
+
+from collections import Counter
+
+import numpy as np
+from msgspec import Struct, field, structs
+
+from streamod.arrays import Texts, widened
+from streamod.detection.verdicts import EFFORT, Ranking
+from streamod.detection.window import WARM_UP
+from streamod.errors import StreamodError
+from streamod.features.clock import Clock
+from streamod.features.rows import Rows, join_rows
+from streamod.features.schema import NO_NUMBERS, Schema, as_texts
+from streamod.features.table import join_records
+from streamod.incidents.grouping import Incidents, Sighting
+from streamod.incidents.quoting import quote
+from streamod.incidents.silence import SHORTEST_SILENCE, Pauses, silence
+from streamod.keys import EPOCH, evict, split_by_key
+from streamod.ordering import ScoreQueue
+from streamod.outcome import Health, Incident, Outcome, Ranked, Rescoring
+from streamod.parsing.records import Records
+from streamod.series import Judges, Series
+from streamod.settings import Settings
+
+# With fewer records than this, nothing can be called normal.
+FEWEST_JUDGED = 8
+_DEFAULT_TOP = 10
+
+
+class EngineState(Struct):
+    # The number of the last record routed.
+    seq: int = 0
+    # The stream's first records, held until they show how to read its fields.
+    opening: list[Records] = []
+    schema: Schema = field(default_factory=Schema)
+    clock: Clock = field(default_factory=Clock)
+    series: dict[str | None, Series] = {}
+    queue: ScoreQueue = field(default_factory=ScoreQueue)
+    incidents: Incidents = field(default_factory=Incidents)
+    silence: Incident | None = None
+
+
+class Engine:
+    def __init__(
+        self, settings: Settings, state: EngineState, partition: tuple[str, int] | None = None
+    ) -> None:
+        self.settings, self.state, self.partition = settings, state, partition
+        self._evictions = 0
+        self._folded: Counter[str] = Counter()
+        self._pauses = Pauses()
+        self._busiest: Series | None = max(
+            state.series.values(), key=lambda series: series.count, default=None
+        )
+
+    def judge(self, records: Records) -> Outcome:
+        state, outcome = self.state, Outcome(records=len(records))
+        if len(records):
+            self._pauses.arrived()
+            if state.silence:
+                ended = structs.replace(state.silence, status="resolved", seq=state.seq + 1)
+                outcome.incidents.append(ended)
+                state.silence = None
+            if state.seq:
+                self._route(records, outcome)
+            elif sum(map(len, state.opening)) + len(records) >= WARM_UP:
+                self._begin([*state.opening, records], outcome)
+            else:
+                state.opening.append(join_records([records]))
+        outcome.first_seq, outcome.scores = state.queue.release(self.settings.emit != "scores")
+        return outcome
+
+    def finish(self) -> Outcome:
+        state, outcome = self.state, Outcome()
+        if state.opening:
+            self._begin(state.opening, outcome)
+        sightings, unjudged = [], 0
+        for key, series in state.series.items():
+            if series.waiting and series.count >= FEWEST_JUDGED:
+                sightings += self._judge(key, series, self._wake(series), state.seq, outcome)
+            elif series.waiting:
+                unjudged += series.count
+        if unjudged:
+            outcome.notes.append(
+                f"{unjudged:,} of the records could not be judged: "
+                f"that takes at least {FEWEST_JUDGED}{' of a key' * bool(self.settings.key)}."
+            )
+        self._group(sightings, state.seq, np.array([state.clock.now]), outcome)
+        outcome.first_seq, outcome.scores = state.queue.release(everything=True)
+        return outcome
+
+    def notice_silence(self, seconds: float, outcome: Outcome) -> None:
+        self._pauses.current = seconds
+        judges = self._busiest and self._busiest.judges
+        if seconds < SHORTEST_SILENCE or self.state.silence or not judges:
+            return
+        if ("field", "input") in self.settings.mute_rules or self.settings.method != "auto":
+            return
+        timed = not np.isnan(judges.clock.now)
+        steady = judges.events.silence_limit(self.settings) if timed else self._pauses.limit()
+        if steady and seconds >= (limit := max(steady[0], SHORTEST_SILENCE)):
+            self.state.silence = silence(seconds, limit, steady[1], self.state.seq, self.partition)
+            outcome.incidents.append(self.state.silence)
+
+    def firing(self) -> list[Incident]:
+        incidents = [one.opening for one in self.state.incidents.open if not one.muted]
+        return [*incidents, self.state.silence] if self.state.silence else incidents
+
+    def health(self) -> Health:
+        state, busiest = self.state, self._busiest
+        seen = busiest.count if busiest else sum(map(len, state.opening))
+        judges = busiest and busiest.judges
+        return Health(
+            keys=len(state.series),
+            keys_warming=sum(series.judges is None for series in state.series.values()),
+            evictions=self._evictions,
+            window_fill=judges.numbers.fill(self.settings) if judges else 0.0,
+            warm_up=1.0 if judges else min(seen / WARM_UP, 1.0),
+            incidents_firing=len(self.firing()),
+            folded=dict(self._folded + Counter(fields=state.schema.folded)),
+            **structs.asdict(EFFORT),
+        )
+
+    def _begin(self, batches: list[Records], outcome: Outcome) -> None:
+        records = batches[0] if len(batches) == 1 else join_records(batches)
+        schema = Schema()
+        outcome.notes += schema.begin(records, WARM_UP, self.settings)
+        if self.settings.method != "auto" and not schema.number_names:
+            raise StreamodError(NO_NUMBERS.format(", ".join(schema.kinds)))
+        self.state.schema, self.state.opening = schema, []
+        self._route(records, outcome)
+
+    def _route(self, records: Records, outcome: Outcome) -> None:
+        state, settings = self.state, self.settings
+        rows = state.schema.arrange(records, state.seq + 1, settings, outcome.notes)
+        column = records.columns.get(settings.key) if settings.key else None
+        keys = None if column is None else as_texts(column)
+        state.queue.extend(len(rows))
+        start = 0
+        while start < len(rows):
+            part = slice(start, start + EPOCH - state.seq % EPOCH)
+            self._route_part(rows[part], None if keys is None else keys[part], outcome)
+            if state.seq % EPOCH == 0:
+                self._evictions += evict(state.series, state.seq, settings.memory)
+            start = part.stop
+
+    def _route_part(self, rows: Rows, keys: Texts | None, outcome: Outcome) -> None:
+        state, sightings = self.state, []
+        first_seq, state.seq = state.seq + 1, state.seq + len(rows)
+        for key, own in split_by_key(rows, keys):
+            series = state.series.get(key)
+            if series is None:
+                series = state.series[key] = Series(int(own.seqs[0]))
+            if series.judges is None:
+                held, own = own[: WARM_UP - series.count], own[WARM_UP - series.count :]
+                series.hold(held)
+                self._count(series, held)
+                if series.count == WARM_UP:
+                    woken = self._wake(series)
+                    sightings += self._judge(key, series, woken, series.last_seq, outcome)
+            if len(own):
+                self._count(series, own)
+                sightings += self._judge(key, series, own, 0, outcome)
+        self._group(sightings, first_seq, state.clock.advance(rows.times)[0], outcome)
+
+    def _count(self, series: Series, rows: Rows) -> None:
+        series.count += len(rows)
+        series.last_seq = int(rows.seqs[-1])
+        if self._busiest is None or series.count > self._busiest.count:
+            self._busiest = series
+
+    def _wake(self, series: Series) -> Rows:
+        rows = join_rows(series.waiting, list(self.state.schema.kinds))
+        rows.numbers = widened(rows.numbers, len(self.state.schema.number_names))
+        series.waiting, series.judges = [], Judges()
+        return rows
+
+    def _judge(
+        self, key: str | None, series: Series, rows: Rows, woken_at: int, outcome: Outcome
+    ) -> list[Sighting]:
+        """Judge one key's rows. `woken_at` is the record that they waited for, or 0."""
+        assert series.judges
+        schema = self.state.schema
+        judgement, rankings, gaps = series.judges.judge(rows, schema.number_names, self.settings)
+        self.state.queue.settle(rows.seqs, judgement.scores, woken_at)
+        if judgement.folded:
+            self._folded += judgement.folded
+        outcome.rescorings += [self._rescoring(key, rows, ranking) for ranking in rankings]
+        sightings = []
+        for row, finding in judgement.findings.items():
+            score = float(judgement.scores[row])
+            outlier = quote(rows, row, key, score, finding, schema.spellings, self.partition)
+            raised_at, latest = (woken_at, len(rows) - 1) if woken_at else (outlier.seq, row)
+            count = series.count - len(rows) + latest + 1
+            stride = (raised_at - series.first_seq + 1) / count
+            fields = [reason.field for reason in finding.reasons if reason.kind == "value"]
+            subjects = [finding.subject, *fields]
+            sightings.append(
+                Sighting(raised_at, outlier, subjects, gaps[latest], stride, finding.period)
+            )
+        return sightings
+
+    def _rescoring(self, key: str | None, rows: Rows, ranking: Ranking) -> Rescoring:
+        scored = np.flatnonzero(~np.isnan(ranking.factors))
+        order = scored[np.argsort(-ranking.scores[scored], kind="stable")]
+        top = [
+            Ranked(
+                int(ranking.labels[row]), float(ranking.factors[row]), float(ranking.scores[row])
+            )
+            for row in order[: self.settings.top or _DEFAULT_TOP]
+        ]
+        return Rescoring(int(rows.seqs[ranking.row]), key, top)
+
+    def _group(
+        self, sightings: list[Sighting], first_seq: int, clock: np.ndarray, outcome: Outcome
+    ) -> None:
+        sightings.sort(key=lambda sighting: (sighting.raised_at, sighting.outlier.seq))
+        outcome.outliers += [sighting.outlier for sighting in sightings]
+        outcome.rescorings.sort(key=lambda rescoring: rescoring.seq)
+        self.state.incidents.advance(sightings, first_seq, clock, self.settings, outcome)

@@ -1,0 +1,68 @@
+"""What a field is, going by its name and its first values."""
+
+import re
+from typing import Literal
+
+import numpy as np
+
+from streamod.parsing.records import Column
+
+Kind = Literal["number", "counter", "category", "message", "id", "timestamp", "key", "ignored"]
+
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_ID_WORDS = frozenset(
+    {"id", "uuid", "guid", "pid", "ppid", "tid", "uid", "gid", "hash", "checksum", "nonce"}
+    | {"port", "seq", "sequence", "lineno", "ip", "addr", "session", "token", "trace", "span"}
+)
+_CODE_WORDS = frozenset({"status", "code", "errno", "level", "severity", "priority", "version"})
+_MESSAGE_WORDS = frozenset({"message", "msg", "log", "text", "body", "error", "err"})
+_OPAQUE = re.compile(
+    r"(\w{1,8}[-_:])?([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(0x)?[0-9a-f]{12,})"
+    r"|\d{1,3}(\.\d{1,3}){3}(:\d+)?",
+    re.IGNORECASE,
+)
+_DATED = re.compile(r"\d{4}[-/]\d\d[-/]\d\d([T ]\d\d:\d\d\S*( \S+)?)?|\d\d:\d\d:\d\d\S*")
+_TIME_WORDS = frozenset({"time", "timestamp", "ts", "at", "date", "epoch", "created", "updated"})
+# Fewer values than this cannot show that a field never repeats, or only counts up.
+_ENOUGH = 32
+
+
+def infer(name: str, sample: Column) -> Kind:
+    """Guess from a field's first values, of which at least one is present."""
+    words = [word.lower() for word in _WORDS.findall(name)] or [""]
+    numeric = ~np.isnan(sample.numbers)
+    texts = [] if sample.texts is None else [t for t in sample.texts[~numeric] if t is not None]
+    if numeric.sum() >= len(texts):
+        return _of_numbers(words, sample.numbers[numeric])
+    return _of_texts(words, texts)
+
+
+def _of_numbers(words: list[str], numbers: np.ndarray) -> Kind:
+    if _TIME_WORDS.intersection(words) and _all_epochs(numbers):
+        return "timestamp"
+    if (numbers != np.round(numbers)).any():
+        return "number"
+    if words[-1] in _ID_WORDS or (len(numbers) >= _ENOUGH and (np.diff(numbers) == 1).all()):
+        return "id"
+    # "level" also names gauges, such as battery_level.
+    coded = words[-1] in _CODE_WORDS and (words[-1] != "level" or words[:-1] in ([], ["log"]))
+    return "category" if coded else "number"
+
+
+def _all_epochs(numbers: np.ndarray) -> bool:
+    """Between 2001 and 2096, in seconds or any thousandth of them."""
+    digits = np.log10(np.maximum(numbers, 1))
+    return bool(((digits >= 9) & (digits % 3 < 0.6)).all())
+
+
+def _of_texts(words: list[str], texts: list[str]) -> Kind:
+    if all(_DATED.fullmatch(text) for text in texts):
+        return "timestamp"
+    if words[-1] in _MESSAGE_WORDS:
+        return "message"
+    if words[-1] in _ID_WORDS or all(_OPAQUE.fullmatch(text) for text in texts):
+        return "id"
+    prose = np.median([text.count(" ") for text in texts]) >= 3
+    if prose and not {"agent", "useragent", "ua"}.intersection(words):
+        return "message"
+    return "category"

@@ -1,0 +1,76 @@
+"""Records on their way to a judge: their features, and what an alert needs to quote them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct, structs
+
+from streamod.arrays import Floats, Ints, Texts, widened
+
+
+class Rows(Struct):
+    seqs: Ints
+    positions: Ints
+    times: Floats
+    numbers: Floats
+    categories: dict[str, Texts]
+    messages: Texts | None
+    # Row i's text is raw[raw_rows[i]]. Text is needed only for outliers, so it is never moved.
+    raw: Sequence[bytes]
+    raw_rows: Ints
+
+    def __len__(self) -> int:
+        return len(self.seqs)
+
+    def __getitem__(self, rows: slice | Ints) -> "Rows":
+        return Rows(
+            self.seqs[rows],
+            self.positions[rows],
+            self.times[rows],
+            self.numbers[rows],
+            {name: texts[rows] for name, texts in self.categories.items()},
+            None if self.messages is None else self.messages[rows],
+            self.raw,
+            self.raw_rows[rows],
+        )
+
+    def text(self, row: int) -> bytes:
+        return self.raw[int(self.raw_rows[row])]
+
+    def detached(self) -> "Rows":
+        """A copy that does not keep the rest of its batch in memory."""
+        rows = np.arange(len(self))
+        raw = [self.raw[row] for row in self.raw_rows.tolist()]
+        return structs.replace(self[rows], raw=raw, raw_rows=rows)
+
+
+def join_rows(parts: list[Rows], order: Sequence[str]) -> Rows:
+    """Detached parts as one, with their categories in the given order."""
+    if len(parts) == 1:
+        return parts[0]
+    width = parts[-1].numbers.shape[1]
+    present = {name for part in parts for name in part.categories}
+    has_messages = any(part.messages is not None for part in parts)
+    raw = [text for part in parts for text in part.raw]
+
+    def joined(columns: list[Texts | None]) -> Texts:
+        return join_texts(columns, [len(part) for part in parts])
+
+    return Rows(
+        np.concatenate([part.seqs for part in parts]),
+        np.concatenate([part.positions for part in parts]),
+        np.concatenate([part.times for part in parts]),
+        np.concatenate([widened(part.numbers, width) for part in parts]),
+        {n: joined([part.categories.get(n) for part in parts]) for n in order if n in present},
+        joined([part.messages for part in parts]) if has_messages else None,
+        raw,
+        np.arange(len(raw)),
+    )
+
+
+def join_texts(columns: list[Texts | None], lengths: list[int]) -> Texts:
+    filled = [
+        np.full(length, None) if texts is None else texts
+        for texts, length in zip(columns, lengths, strict=True)
+    ]
+    return np.concatenate(filled)

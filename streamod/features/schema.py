@@ -1,0 +1,180 @@
+"""Which fields a stream has, and how each is read."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import cast
+
+import numpy as np
+from msgspec import Struct
+
+from streamod.arrays import Flags, Texts
+from streamod.errors import UsageError
+from streamod.features.roles import Kind, infer
+from streamod.features.rows import Rows
+from streamod.parsing.records import Column, Records
+from streamod.settings.detection import Detection
+
+MAX_FIELDS = 1000
+NO_NUMBERS = "No field is read as a number, so there is nothing to score. The fields are: {}"
+_DESCRIPTIONS = {
+    "number": "as numbers",
+    "counter": "as counters",
+    "category": "as categories",
+    "message": "as messages",
+    "key": "as the key",
+    "id": "left out as ids",
+    "timestamp": "left out as timestamps",
+    "ignored": "ignored",
+}
+# A note lists this many fields of a kind, and only this many fields are announced one by one.
+_LISTED = 40
+
+
+class Schema(Struct):
+    kinds: dict[str, Kind] = {}
+    number_names: list[str] = []
+    # A sample such as "12ms" for each field that is written with a unit.
+    spellings: dict[str, str] = {}
+    # Values of fields past MAX_FIELDS.
+    folded: int = 0
+
+    def begin(self, records: Records, count: int, settings: Detection) -> list[str]:
+        """Read the fields of a stream's first `count` records. Returns notes for the user."""
+        names = [name for name, row in self._unknown(records) if row < count]
+        for name in [*settings.fields, *filter(None, [settings.key])]:
+            if name != "@key" and not any(_matches(seen, name) for seen in names):
+                raise UsageError(f"No field is named {name!r}. The fields are: {_listed(names)}")
+        for name in names[:MAX_FIELDS]:
+            self._add(name, records.columns[name], slice(count), settings)
+        named = [*settings.ignore, *settings.roles, *settings.min_changes, *settings.directions]
+        absent = [name for name in named if not any(_matches(seen, name) for seen in names)]
+        warning = [f"No record so far has the field {_listed(absent)}."] if absent else []
+        return [self.describe(list(self.kinds)), *warning]
+
+    def arrange(
+        self, records: Records, first_seq: int, settings: Detection, notes: list[str]
+    ) -> Rows:
+        """Sort the records' fields by kind. A new field is read by its first value."""
+        for name, row in self._unknown(records):
+            if len(self.kinds) >= MAX_FIELDS:
+                self.folded += int(_present(records.columns[name]).sum())
+                continue
+            self._add(name, records.columns[name], slice(row, row + 1), settings)
+            if len(self.kinds) <= _LISTED:
+                notes.append(self.describe([name]))
+        numbers = np.full((len(records), len(self.number_names)), np.nan)
+        for index, name in enumerate(self.number_names):
+            if name in records.columns:
+                numbers[:, index] = records.columns[name].numbers
+        rows = np.arange(len(records))
+        return Rows(
+            rows + first_seq,
+            records.positions,
+            records.times,
+            numbers,
+            self._texts(records, "category"),
+            _as_one(list(self._texts(records, "message").values())),
+            records.raw,
+            rows,
+        )
+
+    def describe(self, names: list[str]) -> str:
+        parts = [
+            f"{_listed(chosen)} {description}"
+            for kind, description in _DESCRIPTIONS.items()
+            if (chosen := [name for name in names if self.kinds[name] == kind])
+        ]
+        return f"Fields: {'; '.join(parts) or 'none'}."
+
+    def _unknown(self, records: Records) -> list[tuple[str, int]]:
+        """New fields with their first rows, in an order that no cut of the batch can change."""
+        found = []
+        for name in records.columns.keys() - self.kinds.keys():
+            present = _present(records.columns[name])
+            if present.any():
+                found.append((name, int(present.argmax())))
+        return sorted(found, key=lambda item: (item[1], _natural(item[0])))
+
+    def _add(self, name: str, column: Column, first: slice, settings: Detection) -> None:
+        sample = Column(
+            column.numbers[first], None if column.texts is None else column.texts[first]
+        )
+        self.kinds[name] = kind = _kind(name, sample, settings)
+        if kind in ("number", "counter"):
+            self.number_names.append(name)
+            if sample.texts is not None:
+                spelt = sample.texts[~np.isnan(sample.numbers)]
+                if spelling := next(filter(None, spelt), None):
+                    self.spellings[name] = spelling
+
+    def _texts(self, records: Records, kind: Kind) -> dict[str, Texts]:
+        return {
+            name: as_texts(records.columns[name])
+            for name, its_kind in self.kinds.items()
+            if its_kind == kind and name in records.columns
+        }
+
+
+def as_texts(column: Column) -> Texts:
+    """Every present value as text, so that a numeric code is a category like any other."""
+    plain = ~np.isnan(column.numbers)
+    if column.texts is not None:
+        if not plain.any():
+            return column.texts
+        plain &= np.equal(column.texts, cast(str, None))
+    texts = np.full(len(plain), None) if column.texts is None else column.texts.copy()
+    values, which = np.unique(column.numbers[plain], return_inverse=True)
+    spelt = [repr(value + 0.0).removesuffix(".0") for value in values.tolist()]
+    texts[plain] = np.array(spelt, dtype=object)[which]
+    return texts
+
+
+def _kind(name: str, sample: Column, settings: Detection) -> Kind:
+    if name == settings.key:
+        return "key"
+    if any(_matches(name, pattern) for pattern in settings.ignore):
+        return "ignored"
+    if settings.fields and not any(_matches(name, pattern) for pattern in settings.fields):
+        return "ignored"
+    numeric = not np.isnan(sample.numbers).all()
+    kind = infer(name, sample)
+    if name in settings.roles:
+        kind = cast(Kind, settings.roles[name])
+    elif numeric and settings.scale == "none":
+        kind = "number"
+    elif name in settings.fields and kind in ("id", "timestamp"):
+        kind = "number" if numeric else "category"
+    # The papers' methods are defined on numbers alone.
+    return "ignored" if settings.method != "auto" and kind in ("category", "message") else kind
+
+
+def _present(column: Column) -> Flags:
+    present: Flags = ~np.isnan(column.numbers)
+    if column.texts is not None:
+        present |= np.not_equal(column.texts, cast(str, None))
+    return present
+
+
+def _as_one(messages: list[Texts]) -> Texts | None:
+    """A record's message fields, such as `msg` and `error`, as one message."""
+    if len(messages) <= 1:
+        return messages[0] if messages else None
+    whole = messages[0].copy()
+    for texts in messages[1:]:
+        for row in np.flatnonzero(np.not_equal(texts, cast(str, None))):
+            whole[row] = texts[row] if whole[row] is None else f"{whole[row]} {texts[row]}"
+    return whole
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """A name, a glob, or the object that a nested field belongs to."""
+    return name == pattern or name.startswith(f"{pattern}.") or fnmatchcase(name, pattern)
+
+
+def _natural(name: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(8), name), name
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(name[:80] for name in names[:_LISTED]) + more

@@ -1,0 +1,56 @@
+"""A finding and its record, as the outlier that users read."""
+
+from datetime import UTC, datetime
+
+from msgspec import structs
+
+from streamod.features.rows import Rows
+from streamod.judges.judgement import Finding
+from streamod.outcome import Outlier, Reason
+from streamod.parsing.units import like
+
+# An alert quotes this much of a record, so that every sink can carry it.
+MAX_QUOTED = 16_384
+
+
+def quote(
+    rows: Rows,
+    row: int,
+    key: str | None,
+    score: float,
+    finding: Finding,
+    spellings: dict[str, str],
+    partition: tuple[str, int] | None,
+) -> Outlier:
+    text = rows.text(row)
+    outlier = Outlier(
+        seq=int(rows.seqs[row]),
+        key=key,
+        score=score,
+        record=text[:MAX_QUOTED].decode(errors="replace") + "…" * (len(text) > MAX_QUOTED),
+        reasons=[_in_units(reason, spellings.get(reason.field)) for reason in finding.reasons],
+        time=spelt_time(float(rows.times[row])),
+        nearest=finding.nearest,
+    )
+    if partition:
+        outlier.topic, outlier.partition = partition
+        outlier.offset = int(rows.positions[row])
+    return outlier
+
+
+def _in_units(reason: Reason, spelling: str | None) -> Reason:
+    value, expected = reason.value, reason.expected
+    numbers = isinstance(value, float) and isinstance(expected, float)
+    if spelling is None or reason.kind != "value" or not numbers:
+        return reason
+    assert isinstance(value, float) and isinstance(expected, float)
+    return structs.replace(reason, value=like(value, spelling), expected=like(expected, spelling))
+
+
+def spelt_time(seconds: float) -> str | None:
+    """RFC 3339, or None for a time that is absent or outside the calendar."""
+    if not -6e10 < seconds < 2.5e11:
+        return None
+    moment = datetime.fromtimestamp(seconds, UTC)
+    precision = "milliseconds" if moment.microsecond else "seconds"
+    return moment.isoformat(timespec=precision).replace("+00:00", "Z")
