@@ -62,12 +62,21 @@ class Declared:
         return isinstance(self.default, tuple)
 
     @property
+    def comma_separated(self) -> bool:
+        return self.metavar == "A,B"
+
+    @property
     def switch(self) -> bool:
         return isinstance(self.kinds[0], inspect.BoolType)
 
     @property
     def choices(self) -> tuple[Any, ...]:
         return self.kinds[0].values if isinstance(self.kinds[0], inspect.LiteralType) else ()
+
+    @property
+    def placeholder(self) -> str:
+        """What stands for the value in help."""
+        return self.metavar or "|".join(map(str, self.choices)) or "VALUE"
 
     @property
     def valid(self) -> str:
@@ -77,8 +86,8 @@ class Declared:
     def from_text(self, texts: Iterable[str]) -> Any:
         """The value that a flag's arguments or a variable's lines spell. Not yet validated."""
         if self.repeatable:
-            texts = [text for text in texts if text]
-            if self.metavar != "A,B":
+            texts = [text for text in texts if text.strip()]
+            if not self.comma_separated:
                 return texts
             return [item.strip() for text in texts for item in text.split(",") if item.strip()]
         text = "\n".join(texts)
@@ -112,10 +121,10 @@ class Declared:
         raise UsageError(message)
 
 
-def suggest(wrong: str, known: Iterable[str]) -> str:
+def suggest(wrong: str, known: Iterable[str], prefix: str = "") -> str:
     """The end of a message about a misspelling, or nothing if no known word is near."""
     near = get_close_matches(wrong, list(known), n=1)
-    return f". Did you mean {near[0]}?" if near else ""
+    return f". Did you mean {prefix}{near[0]}?" if near else ""
 
 
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(

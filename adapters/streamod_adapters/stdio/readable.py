@@ -1,0 +1,108 @@
+"""Results as text for a person at a terminal."""
+
+import math
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from streamod.arrays import Floats
+from streamod.outcome import Incident, Outlier, Reason, Rescoring
+from streamod_adapters.stdio.escape import printable
+from streamod_adapters.stdio.painter import Painter
+
+RECORD_LINES = 4
+LINE_CHARACTERS = 400
+
+
+def score_text(score: float, decimals: int = 2) -> str:
+    """A rounded score that is above 1 only if the score is.
+
+    >>> score_text(1.001), score_text(0.999), score_text(float("nan"))
+    ('1.01', '1.00', '-')
+    """
+    if math.isnan(score):
+        return "-"
+    if score > 1:
+        score = min(max(score, 1 + 10**-decimals), 1e308)
+    return f"{score:.{decimals}f}" if score < 1e6 else f"{score:.3g}"
+
+
+class Readable:
+    def __init__(self, descriptor: int) -> None:
+        self._paint = Painter(descriptor).paint
+
+    def incidents(self, incidents: Sequence[Incident]) -> bytes:
+        return b"".join(self._paint(_incident(incident)) for incident in incidents)
+
+    def outliers(self, outliers: Sequence[Outlier]) -> bytes:
+        return b"".join(self._paint(_outlier(outlier)) for outlier in outliers)
+
+    def windows(self, rescorings: Sequence[Rescoring]) -> bytes:
+        return b"".join(self._paint(_window(rescoring)) for rescoring in rescorings)
+
+    def scores(self, seqs: Sequence[int], scores: Floats, factors: Floats | None = None) -> bytes:
+        shown = [None] * len(seqs) if factors is None else factors.tolist()
+        return "".join(map(_score_line, seqs, scores.tolist(), shown)).encode()
+
+
+def _score_line(seq: int, score: float, factor: float | None) -> str:
+    line = f"  record {seq:<10} score {score_text(score, 4):<10}"
+    if factor is not None:
+        line += f" factor {factor:<12.6g}" if math.isfinite(factor) else f" {'pruned':<19}"
+    return f"{line} outlier\n" if score > 1 else f"{line.rstrip()}\n"
+
+
+def _incident(incident: Incident) -> Text:
+    summary = f"  {printable(incident.summary, 1000)}\n"
+    name = f"incident {printable(incident.id, 80)}"
+    if incident.status == "firing":
+        head = _head("FIRING", "bold red", incident, name)
+        return Text.assemble(head, (summary, "bold"), _record(incident.record))
+    count = f"{incident.count:,} outlier{'s' * (incident.count != 1)}"
+    return Text.assemble(_head("RESOLVED", "green", incident, count, name), (summary, "dim"))
+
+
+def _outlier(outlier: Outlier) -> Text:
+    reasons = "".join(f"  {_reason(reason)}\n" for reason in outlier.reasons)
+    return Text.assemble(_head("OUTLIER", "bold yellow", outlier), reasons, _record(outlier.record))
+
+
+def _window(rescoring: Rescoring) -> Text:
+    head = Text.assemble(("WINDOW", "bold"), f" up to record {rescoring.seq}", _key(rescoring.key))
+    rows = (_score_line(ranked.seq, ranked.score, ranked.factor) for ranked in rescoring.top)
+    return Text.assemble(head, "\n", "".join(rows))
+
+
+def _head(label: str, style: str, outlier: Outlier, *more: str) -> Text:
+    time = f"  {printable(outlier.time, 40)}" if outlier.time else ""
+    place = f"record {outlier.seq}"
+    if outlier.topic is not None:
+        place = f"{printable(outlier.topic)}[{outlier.partition}]@{outlier.offset}"
+    details = ", ".join([f"score {score_text(outlier.score)}", place, *more])
+    return Text.assemble((label, style), time, _key(outlier.key), (f"  {details}\n", "dim"))
+
+
+def _key(key: str | None) -> Text:
+    return Text() if key is None else Text(f"  {printable(key, 80)}", "cyan")
+
+
+def _record(record: str) -> Text:
+    lines = record.rstrip("\r\n").split("\n") if record else []
+    shown = [
+        printable(line.rstrip().expandtabs(4), LINE_CHARACTERS) for line in lines[:RECORD_LINES]
+    ]
+    if len(lines) > RECORD_LINES:
+        shown.append(f"... and {len(lines) - RECORD_LINES:,} more")
+    return Text("".join(f"  | {line}\n" for line in shown), "dim")
+
+
+def _reason(reason: Reason) -> str:
+    kind = "" if reason.kind == "value" else f" ({reason.kind})"
+    expected = "" if reason.expected is None else f", expected {_value(reason.expected)}"
+    return f"{printable(reason.field, 200)}{kind}: {_value(reason.value)}{expected}"
+
+
+def _value(value: float | str | None) -> str:
+    if isinstance(value, str):
+        return printable(value, LINE_CHARACTERS)
+    return f"{value:.10g}" if value is not None and math.isfinite(value) else "none"

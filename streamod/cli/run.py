@@ -1,0 +1,40 @@
+"""`streamod run`: connect a source and the sinks to the daemon."""
+
+import click
+
+from streamod.cli import messages
+from streamod.cli.options import settings_command
+from streamod.cli.signals import Signals
+from streamod.settings.load import Loaded
+
+
+@settings_command(name="run")
+@click.argument("files", metavar="[FILE]...", nargs=-1)
+def command(loaded: Loaded, files: tuple[str, ...]) -> None:
+    """Watch standard input, files or Kafka, and report incidents.
+
+    With no FILE, or for -, standard input is read. Results go to standard output: JSON Lines in a
+    pipe, text on a terminal.
+
+    Each setting is also a variable (--min-change is STREAMOD_MIN_CHANGE) and a key of the
+    --config file.
+    """
+    signals = Signals()
+
+    from streamod.cli.monitor import Monitor
+    from streamod.cli.tally import Tally
+    from streamod.cli.wiring import make_daemon, reads_keyboard
+
+    messages.announce_compiling()
+    tally = Tally()
+    daemon = make_daemon(loaded.settings, files, tally)
+    typing = reads_keyboard(loaded.settings, files)
+    if typing:
+        messages.log.info("reading from the keyboard until Ctrl-D; name a file, or pipe one in")
+    signals.on_first(daemon.stop)
+    with Monitor(lambda: daemon.status, tally, status_line=not typing):
+        daemon.run()
+    if not signals.received:
+        tally.require_records()
+    ending = f"stopped by {signals.received.name}" if signals.received else "end of input"
+    tally.summarize(ending, daemon.status.health.incidents_firing)

@@ -1,0 +1,115 @@
+"""A sink that counts a run, and tells of its notes and rejected input."""
+
+import logging
+import time
+from collections import Counter
+
+import numpy as np
+
+from streamod.cli.messages import counted, log
+from streamod.errors import StreamodError
+from streamod.outcome import Outcome, Rejection
+
+
+class Allowance:
+    """Lets `burst` messages through, and one more for each minute that passes."""
+
+    def __init__(self, burst: int) -> None:
+        self._burst = burst
+        self._left = float(burst)
+        self._at = time.monotonic()
+
+    def take(self) -> bool:
+        now = time.monotonic()
+        self._left, self._at = min(self._left + (now - self._at) / 60, self._burst), now
+        if self._left < 1:
+            return False
+        self._left -= 1
+        return True
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.records = self.judged = self.unjudged = 0
+        self.outliers = self.incidents = self.muted = 0
+        self.rejected: Counter[str] = Counter()
+        # The highest score since the status line last took it.
+        self.peak: float | None = None
+        self._first_rejection = ""
+        # By cause, so that a flood of one does not hide another.
+        self._allowances: dict[str, Allowance] = {}
+        self._unnamed: Counter[str] = Counter()
+        self._notes: set[str] = set()
+        self._note_allowance = Allowance(100)
+
+    def send(self, outcome: Outcome) -> None:
+        self.records += outcome.records
+        self.outliers += len(outcome.outliers)
+        self.incidents += sum(incident.status == "firing" for incident in outcome.incidents)
+        self.muted += sum(incident.status == "firing" for incident in outcome.muted)
+        unjudged = int(np.isnan(outcome.scores).sum())
+        self.unjudged += unjudged
+        if unjudged < len(outcome.scores):
+            self.judged += len(outcome.scores) - unjudged
+            self.peak = max(self.peak or 0.0, float(np.fmax.reduce(outcome.scores)))
+        for note in outcome.notes:
+            if note not in self._notes and self._note_allowance.take():
+                self._notes.add(note)
+                log.info("%s", note)
+        for rejection in outcome.rejections:
+            self._reject(rejection, outcome)
+
+    def full(self) -> bool:
+        return False
+
+    def confirm(self, timeout: float) -> bool:
+        return True
+
+    def close(self) -> None:
+        pass
+
+    def require_records(self) -> None:
+        """Raise if there was input and none of it could be read."""
+        if self.rejected and not self.records:
+            raise StreamodError(
+                f"nothing could be read: {self._rejections()}. The first was {self._first_rejection}"
+            )
+
+    def summarize(self, ending: str, firing: int) -> None:
+        parts = [counted(self.records, "record"), self._rejections()]
+        parts.append(f"{self.unjudged:,} not judged" * bool(self.unjudged))
+        parts += [counted(self.outliers, "outlier"), counted(self.incidents, "incident")]
+        parts += [
+            f"{firing:,} still open" * bool(firing),
+            f"{self.muted:,} muted" * bool(self.muted),
+        ]
+        names = ("records", "unjudged", "outliers", "incidents", "muted", "rejected")
+        facts = {name: getattr(self, name) for name in names} | {"firing": firing}
+        level = logging.WARNING if self.rejected else logging.INFO
+        log.log(level, "%s: %s", ending, ", ".join(filter(None, parts)), extra={"facts": facts})
+
+    def _rejections(self) -> str:
+        causes = (f"{count:,} {cause.replace('_', ' ')}" for cause, count in self.rejected.items())
+        return f"{self.rejected.total():,} rejected ({', '.join(causes)})" if self.rejected else ""
+
+    def _reject(self, rejection: Rejection, outcome: Outcome) -> None:
+        cause = rejection.cause
+        self.rejected[cause] += 1
+        if cause not in self._allowances:
+            self._allowances[cause] = Allowance(10)
+        if not self._allowances[cause].take():
+            self._unnamed[cause] += 1
+            return
+        facts: dict[str, object] = {"cause": cause}
+        if outcome.partition:
+            topic, partition = outcome.partition
+            place = f"{topic}[{partition}] offset {rejection.position}"
+            facts |= {"topic": topic, "partition": partition, "offset": rejection.position}
+        else:
+            place = f"{outcome.file or 'stdin'} line {rejection.position}"
+            facts |= {"file": outcome.file, "line": rejection.position}
+        why = f"{cause.replace('_', ' ')}: {rejection.detail[:300]}"
+        self._first_rejection = self._first_rejection or f"{place} ({why})"
+        unnamed = self._unnamed.pop(cause, 0)
+        more = f"; so were {unnamed:,} more since the last message" * bool(unnamed)
+        log.warning("%s rejected (%s)%s", place, why, more, extra={"facts": facts})
