@@ -1,10 +1,100 @@
 """What the daemon needs from the outside, and what it shows of itself."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
 from msgspec import Struct, field
 
-from streamod.outcome import Health, Outcome
+from streamod.outcome import Health, Incident, Outcome
+from streamod.state.position import FileMark, Partition, Position
+
+
+class Assigned(Struct):
+    """A stream is ours. Its input waits until `Source.start` says where to begin."""
+
+    partition: Partition
+
+
+class Revoked(Struct):
+    """Streams are ours only until the next poll. If `lost`, another copy may have them now."""
+
+    partitions: Sequence[Partition]
+    lost: bool
+
+
+class Messages(Struct):
+    partition: Partition
+    values: Sequence[bytes]
+    keys: Sequence[bytes | None]
+    offsets: Sequence[int]
+
+
+class FileBegan(Struct):
+    # None for standard input.
+    name: str | None
+    # None for a pipe, which cannot be read again.
+    mark: FileMark | None
+
+
+class Chunk(Struct):
+    data: bytes
+
+
+class FileEnded(Struct):
+    # False if the file broke off, so that its last line may be part of one.
+    whole: bool
+
+
+class Quiet(Struct):
+    """A live stream is within reach and has nothing to read."""
+
+    partition: Partition
+
+
+class Exhausted(Struct):
+    """There will be no more input."""
+
+
+Event = Assigned | Revoked | Messages | FileBegan | Chunk | FileEnded | Quiet | Exhausted
+
+
+class Source(Protocol):
+    """Where input comes from. Only the daemon's own thread calls it."""
+
+    def poll(self, timeout: float, paused: bool) -> Sequence[Event]:
+        """Wait up to `timeout` seconds for events. While `paused`, none of them is input."""
+
+    def start(self, partition: Partition, position: Position | None) -> None:
+        """Begin an assigned stream, from a saved position if there is one."""
+
+    def position(self, partition: Partition) -> Position:
+        """Where the events polled so far have left a stream."""
+
+    def commit(self, partition: Partition, position: Position) -> None:
+        """A snapshot at this position is safely stored."""
+
+    def status(self) -> "Status":
+        """The source's part of the status: `ready`, `lag` and `progress`."""
+
+    def close(self) -> None: ...
+
+
+class Store(Protocol):
+    """Where snapshots are kept. One thread calls it, and may wait. Failures are StreamodError."""
+
+    def load(self, partition: Partition) -> bytes | None:
+        """Take a stream over, and return its last snapshot."""
+
+    def save(self, partition: Partition, snapshot: bytes) -> None:
+        """Replace a stream's snapshot, wholly or not at all."""
+
+    def describe(self, partition: Partition) -> str:
+        """Where the snapshot is, for a message."""
+
+    def way_out(self) -> str:
+        """How to start afresh, for a message."""
+
+    def close(self) -> None: ...
 
 
 class Sink(Protocol):
@@ -21,6 +111,17 @@ class Sink(Protocol):
 
     def close(self) -> None:
         """Let go of threads and connections, without waiting."""
+
+
+@runtime_checkable
+class Keeper(Protocol):
+    """A sink that keeps firing incidents alive by sending them again."""
+
+    def adopt(self, incidents: list[Incident]) -> None:
+        """These were firing when the state just restored was saved. They are not news."""
+
+    def release(self, incidents: list[Incident]) -> None:
+        """Their partition has gone to another copy: stop repeating them, and resolve nothing."""
 
 
 class Status(Struct, kw_only=True):

@@ -1,0 +1,1 @@
+"""The loop that carries input through pipelines to sinks, and saves their state."""

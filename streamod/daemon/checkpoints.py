@@ -1,0 +1,165 @@
+"""Loads and saves snapshots while the daemon goes on reading.
+
+A checkpoint has four steps, in an order that loses no alert: encode the state, wait until the
+sinks have delivered all that came before, store the snapshot, commit the source's position.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any, TypeVar
+
+from streamod.daemon.ports import Sink, Source, Store
+from streamod.daemon.stream import Stream
+from streamod.errors import StreamodError, UsageError
+from streamod.settings import Settings
+from streamod.state import snapshot
+from streamod.state.position import Partition, Position
+
+log = logging.getLogger("streamod")
+Result = TypeVar("Result")
+
+# Encoding is the one step that holds up input, so a large state is saved less often.
+_ENCODING_SHARE = 0.005
+# A sink that is never idle gets this long to catch up, once a second.
+_CATCH_UP_SECONDS = 0.05
+
+
+@dataclass
+class _Checkpoint:
+    partition: Partition
+    position: Position
+    data: bytes
+    unconfirmed: Sequence[Sink]
+    saving: Future[None] | None = None
+
+
+class Checkpoints:
+    def __init__(
+        self, settings: Settings, source: Source, sinks: Sequence[Sink], store: Store
+    ) -> None:
+        self.last_saved: float | None = None
+        # Why the last attempt to save failed, if it did.
+        self.failure: str | None = None
+        self._settings, self._source, self._sinks, self._store = settings, source, sinks, store
+        self._loading: dict[Partition, Future[snapshot.Snapshot | None]] = {}
+        self._pending: dict[Partition, _Checkpoint] = {}
+        self._due: dict[Partition, float] = {}
+        self._next_catch_up = 0.0
+        # Not an executor, which would keep the process alive while a store hangs.
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        Thread(target=self._work, name="streamod-state", daemon=True).start()
+
+    @property
+    def loading(self) -> bool:
+        return bool(self._loading)
+
+    def load(self, partition: Partition) -> None:
+        self._loading[partition] = self._submit(partial(self._read, partition))
+
+    def loaded(self, timeout: float) -> Iterator[tuple[Partition, snapshot.Snapshot | None]]:
+        """The loads that have ended."""
+        wait(self._loading.values(), timeout, "FIRST_COMPLETED")
+        for partition, future in list(self._loading.items()):
+            if future.done():
+                del self._loading[partition]
+                self._due[partition] = time.monotonic() + self._settings.checkpoint
+                yield partition, future.result()
+
+    def forget(self, partition: Partition) -> None:
+        if loading := self._loading.pop(partition, None):
+            loading.cancel()
+        if (pending := self._pending.pop(partition, None)) and pending.saving:
+            pending.saving.cancel()
+
+    def begin_due(self, streams: dict[Partition, Stream]) -> None:
+        """Begin one checkpoint at the most, so that many partitions make no long pause."""
+        now = time.monotonic()
+        for partition, stream in streams.items():
+            if stream.changed and now >= self._due[partition] and partition not in self._pending:
+                self._begin(stream)
+                cost = (time.monotonic() - now) * len(streams)
+                self._due[partition] = now + max(self._settings.checkpoint, cost / _ENCODING_SHARE)
+                return
+
+    def advance(self, streams: dict[Partition, Stream]) -> None:
+        """Take each pending checkpoint as far as it can go now."""
+        for pending in list(self._pending.values()):
+            if pending.saving is None:
+                patience = self._patience(pending.partition)
+                pending.unconfirmed = [s for s in pending.unconfirmed if not s.confirm(patience)]
+                if not pending.unconfirmed:
+                    save = partial(self._store.save, pending.partition, pending.data)
+                    pending.saving = self._submit(save)
+            elif pending.saving.done():
+                self._conclude(pending, pending.saving, streams[pending.partition])
+
+    def begin_all(self, streams: Iterable[Stream]) -> None:
+        for stream in streams:
+            if stream.changed:
+                self.forget(stream.partition)
+                self._begin(stream)
+
+    def pending(self, partitions: Iterable[Partition]) -> bool:
+        return any(partition in self._pending for partition in partitions)
+
+    def close(self) -> None:
+        self._jobs.put(None)
+
+    def _begin(self, stream: Stream) -> None:
+        position = self._source.position(stream.partition)
+        self._pending[stream.partition] = _Checkpoint(
+            stream.partition, position, stream.dump(position), self._sinks
+        )
+
+    def _patience(self, partition: Partition) -> float:
+        now = time.monotonic()
+        if now < max(self._due[partition], self._next_catch_up):
+            return 0.0
+        self._next_catch_up = now + 1.0
+        return _CATCH_UP_SECONDS
+
+    def _conclude(self, pending: _Checkpoint, saving: Future[None], stream: Stream) -> None:
+        del self._pending[pending.partition]
+        try:
+            saving.result()
+        except StreamodError as error:
+            if self.failure is None:
+                log.error("%s. The last snapshot is kept", error)
+            self.failure, stream.changed = str(error), True
+            return
+        if self.failure is not None:
+            log.info("state is being saved again")
+        self.failure, self.last_saved = None, time.time()
+        self._source.commit(pending.partition, pending.position)
+
+    def _read(self, partition: Partition) -> snapshot.Snapshot | None:
+        store = self._store
+        try:
+            data = store.load(partition)
+            return None if data is None else snapshot.load(data, self._settings)
+        except StreamodError as error:
+            advice = "Go back to that. Or, to" if isinstance(error, UsageError) else "To"
+            raise type(error)(
+                f"{store.describe(partition)}: {error}. {advice} learn afresh, {store.way_out()}"
+            ) from None
+
+    def _submit(self, job: Callable[[], Result]) -> Future[Result]:
+        future: Future[Result] = Future()
+        self._jobs.put((job, future))
+        return future
+
+    def _work(self) -> None:
+        for job, future in iter(self._jobs.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job())
+                except Exception as error:
+                    future.set_exception(error)
+            # Neither a snapshot nor a loaded state should outlive its use.
+            del job, future

@@ -1,0 +1,1 @@
+"""Saved state: its encoding, its snapshots and the folder that holds them."""

@@ -1,0 +1,54 @@
+"""Any state to MessagePack and back, guided by its annotations."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeVar, get_args, get_origin
+
+import msgspec
+import numpy as np
+
+State = TypeVar("State")
+
+_NUMBER = re.compile(r"[<>|][biuf][1248]")
+
+
+def encode(state: object) -> bytes:
+    return msgspec.msgpack.encode(state, enc_hook=_to_builtin)
+
+
+def decode(data: bytes | memoryview, kind: type[State]) -> State:
+    """Raise msgspec.DecodeError unless the data is a `kind`."""
+    return msgspec.msgpack.decode(data, type=kind, dec_hook=_from_builtin)
+
+
+def _to_builtin(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        flat = np.ascontiguousarray(value).reshape(-1)
+        items = flat.tolist() if value.dtype == object else flat.view(np.uint8).data
+        return value.dtype.str, value.shape, items
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Sequence):
+        return list(value)
+    raise NotImplementedError(f"{type(value).__name__} cannot be saved")
+
+
+def _from_builtin(kind: Any, value: Any) -> object:
+    origin = get_origin(kind) or kind
+    if origin is np.ndarray:
+        return _array(*msgspec.convert(value, tuple[str, list[int], Any]))
+    if origin is Counter:
+        (counted,) = get_args(kind) or (Any,)
+        return Counter(msgspec.convert(value, dict[counted, int]))  # type: ignore[valid-type]
+    raise NotImplementedError(f"{kind} cannot be loaded")
+
+
+def _array(code: str, shape: list[int], items: Any) -> object:
+    if code == "|O":
+        texts = msgspec.convert(items, list[str | None])
+        return np.array(texts, dtype=object).reshape(shape)
+    if not _NUMBER.fullmatch(code):
+        raise ValueError(f"{code!r} is not a type of number")
+    # The copy is writable and aligned, which compiled kernels need.
+    return np.frombuffer(items, dtype=code).reshape(shape).copy()
