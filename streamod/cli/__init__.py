@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from streamod.cli import check, messages, run
+from streamod.cli import check, demo, messages, run, score
 from streamod.cli.messages import log
 from streamod.errors import StreamodError, UsageError
 
@@ -12,7 +12,9 @@ from streamod.errors import StreamodError, UsageError
 @click.group(
     commands=[
         run.command,
+        score.command,
         check.command,
+        demo.command,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Try `streamod demo`, then `tail -F app.log | streamod run`.",

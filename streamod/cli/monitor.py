@@ -59,7 +59,7 @@ class Monitor:
                 self._tell_warm_up(status.health)
 
     def _tell_warm_up(self, health: Health) -> None:
-        if self._tally.judged or health.warm_up >= 1:
+        if health.warm_up >= 1:
             if self._told_warming:
                 self._told_warming = False
                 log.info("warmed up: records are now judged as they arrive")

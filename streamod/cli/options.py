@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from streamod.cli import messages
-from streamod.settings import Settings, declared
+from streamod.settings import declared
 from streamod.settings.declare import Declared
 from streamod.settings.load import load_settings
 
@@ -48,16 +48,14 @@ class SettingsCommand(click.Command):
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        titles = ["Options", *(group.__name__ for group in reversed(Settings.__bases__))]
-        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in titles}
+        sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
                 setting = self.used.get(parameter.name or "")
-                sections[setting.group.__name__ if setting else "Options"].append(row)
+                sections.setdefault(setting.section if setting else "Options", []).append(row)
         for title, rows in sections.items():
-            if rows:
-                with formatter.section(title):
-                    formatter.write_dl(rows)
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
 
 def _option(setting: Declared) -> click.Option:

@@ -36,7 +36,7 @@ class Signals:
     def _watch(self) -> None:
         self.received = signal.Signals(os.read(self._pipe, 1)[0])
         if self._stop is None:
-            log.info("stopped by %s before any input was read", self.received.name)
+            log.info("stopped by %s", self.received.name)
             _exit(0)
             return
         self._stop()

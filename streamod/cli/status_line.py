@@ -55,7 +55,7 @@ class StatusLine:
             return Text(counted(health.incidents_firing, "open incident"), "bold red")
         if not self._tally.records:
             return Text("waiting for input" if status.ready else "starting", "dim")
-        if not self._tally.judged and health.warm_up < 1:
+        if health.warm_up < 1:
             return Text(f"warming up {health.warm_up:.0%}", "yellow")
         return Text("no open incident", "green")
 

@@ -30,8 +30,7 @@ class Allowance:
 
 class Tally:
     def __init__(self) -> None:
-        self.records = self.judged = self.unjudged = 0
-        self.outliers = self.incidents = self.muted = 0
+        self.records = self.outliers = self.incidents = self.muted = 0
         self.rejected: Counter[str] = Counter()
         # The highest score since the status line last took it.
         self.peak: float | None = None
@@ -47,11 +46,9 @@ class Tally:
         self.outliers += len(outcome.outliers)
         self.incidents += sum(incident.status == "firing" for incident in outcome.incidents)
         self.muted += sum(incident.status == "firing" for incident in outcome.muted)
-        unjudged = int(np.isnan(outcome.scores).sum())
-        self.unjudged += unjudged
-        if unjudged < len(outcome.scores):
-            self.judged += len(outcome.scores) - unjudged
-            self.peak = max(self.peak or 0.0, float(np.fmax.reduce(outcome.scores)))
+        peak = float(np.fmax.reduce(outcome.scores, initial=-1.0))
+        if peak >= 0:
+            self.peak = max(self.peak or 0.0, peak)
         for note in outcome.notes:
             if note not in self._notes and self._note_allowance.take():
                 self._notes.add(note)
@@ -71,20 +68,19 @@ class Tally:
     def require_records(self) -> None:
         """Raise if there was input and none of it could be read."""
         if self.rejected and not self.records:
-            raise StreamodError(
-                f"nothing could be read: {self._rejections()}. The first was {self._first_rejection}"
-            )
+            first = self._first_rejection
+            raise StreamodError(f"nothing could be read: {self._rejections()}, first {first}")
 
-    def summarize(self, ending: str, firing: int) -> None:
+    def summarize(self, ending: str, firing: int | None = None) -> None:
+        """One line. `firing` is the number of open incidents, for a command that has incidents."""
         parts = [counted(self.records, "record"), self._rejections()]
-        parts.append(f"{self.unjudged:,} not judged" * bool(self.unjudged))
-        parts += [counted(self.outliers, "outlier"), counted(self.incidents, "incident")]
-        parts += [
-            f"{firing:,} still open" * bool(firing),
-            f"{self.muted:,} muted" * bool(self.muted),
-        ]
-        names = ("records", "unjudged", "outliers", "incidents", "muted", "rejected")
-        facts = {name: getattr(self, name) for name in names} | {"firing": firing}
+        parts.append(counted(self.outliers, "outlier"))
+        facts = {"records": self.records, "rejected": self.rejected, "outliers": self.outliers}
+        if firing is not None:
+            parts.append(counted(self.incidents, "incident"))
+            parts.append(f"{firing:,} still open" if firing else "")
+            parts.append(f"{self.muted:,} muted" if self.muted else "")
+            facts |= {"incidents": self.incidents, "firing": firing, "muted": self.muted}
         level = logging.WARNING if self.rejected else logging.INFO
         log.log(level, "%s: %s", ending, ", ".join(filter(None, parts)), extra={"facts": facts})
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import inspect
@@ -16,6 +16,7 @@ from streamod.errors import UsageError
 Value = TypeVar("Value")
 
 HIDDEN = "(hidden)"
+_SECTIONS = {"Kafka": "Saved state and Kafka", "Service": "Metrics and notifications"}
 
 
 def setting(
@@ -58,6 +59,11 @@ class Declared:
         return [kind for kind in kinds if not isinstance(kind, inspect.NoneType)]
 
     @property
+    def section(self) -> str:
+        """Its group's heading, in help and in the manual."""
+        return _SECTIONS.get(self.group.__name__, self.group.__name__)
+
+    @property
     def repeatable(self) -> bool:
         return isinstance(self.default, tuple)
 
@@ -71,7 +77,7 @@ class Declared:
 
     @property
     def choices(self) -> tuple[Any, ...]:
-        return self.kinds[0].values if isinstance(self.kinds[0], inspect.LiteralType) else ()
+        return _literals(self.annotation)
 
     @property
     def placeholder(self) -> str:
@@ -81,6 +87,8 @@ class Declared:
     @property
     def valid(self) -> str:
         """The valid values, in words."""
+        if self.choices:
+            return "one of " + ", ".join(map(str, self.choices))
         return " or ".join(map(_describe, self.kinds))
 
     def from_text(self, texts: Iterable[str]) -> Any:
@@ -132,9 +140,14 @@ _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
 )
 
 
+def _literals(annotation: Any) -> tuple[Any, ...]:
+    """In the order declared, which msgspec does not keep."""
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    return tuple(value for part in get_args(annotation) for value in _literals(part))
+
+
 def _describe(kind: inspect.Type) -> str:
-    if isinstance(kind, inspect.LiteralType):
-        return "one of " + ", ".join(map(str, kind.values))
     if isinstance(kind, inspect.IntType | inspect.FloatType):
         noun = "a whole number" if isinstance(kind, inspect.IntType) else "a number"
         if kind.ge is not None and kind.le is not None:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from streamod.arrays import Floats
-from streamod.outcome import Incident, Outlier, Reason, Rescoring
+from streamod.incidents.wording import describe
+from streamod.outcome import Incident, Outlier, Rescoring
 from streamod_adapters.stdio.escape import printable
 from streamod_adapters.stdio.painter import Painter
 
@@ -58,12 +59,14 @@ def _incident(incident: Incident) -> Text:
     if incident.status == "firing":
         head = _head("FIRING", "bold red", incident, name)
         return Text.assemble(head, (summary, "bold"), _record(incident.record))
+    # The time and score of a resolved incident are those of its worst outlier, not of its end.
     count = f"{incident.count:,} outlier{'s' * (incident.count != 1)}"
-    return Text.assemble(_head("RESOLVED", "green", incident, count, name), (summary, "dim"))
+    details = f"  {name}, {count}, worst score {score_text(incident.score)}\n"
+    return Text.assemble(("RESOLVED", "green"), _key(incident.key), (details + summary, "dim"))
 
 
 def _outlier(outlier: Outlier) -> Text:
-    reasons = "".join(f"  {_reason(reason)}\n" for reason in outlier.reasons)
+    reasons = "".join(f"  {printable(describe(reason))}\n" for reason in outlier.reasons)
     return Text.assemble(_head("OUTLIER", "bold yellow", outlier), reasons, _record(outlier.record))
 
 
@@ -94,15 +97,3 @@ def _record(record: str) -> Text:
     if len(lines) > RECORD_LINES:
         shown.append(f"... and {len(lines) - RECORD_LINES:,} more")
     return Text("".join(f"  | {line}\n" for line in shown), "dim")
-
-
-def _reason(reason: Reason) -> str:
-    kind = "" if reason.kind == "value" else f" ({reason.kind})"
-    expected = "" if reason.expected is None else f", expected {_value(reason.expected)}"
-    return f"{printable(reason.field, 200)}{kind}: {_value(reason.value)}{expected}"
-
-
-def _value(value: float | str | None) -> str:
-    if isinstance(value, str):
-        return printable(value, LINE_CHARACTERS)
-    return f"{value:.10g}" if value is not None and math.isfinite(value) else "none"
