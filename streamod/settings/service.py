@@ -1,12 +1,124 @@
 """Settings for metrics and for where alerts are sent."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+from urllib.parse import urlsplit
 
+from msgspec import Meta
+
+from streamod.errors import UsageError
 from streamod.settings.declare import setting
+
+# Labels that tell one incident from another.
+RESERVED_LABELS = ("incident", "key", "field", "topic", "partition")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Service:
-    metrics: str | None = setting(
-        None, "Serve /metrics, /healthz and /readyz here.", metavar="[HOST:]PORT"
+    metrics: int | str | None = setting(
+        None,
+        "Serve /metrics, /healthz and /readyz, on loopback unless a host is given.",
+        metavar="[HOST:]PORT",
     )
+    alertmanager: tuple[str, ...] = setting(
+        (),
+        "Send incidents to Alertmanager. Repeat for each member of a cluster.",
+        metavar="URL",
+        secret=True,
+    )
+    alertmanager_header: tuple[str, ...] = setting(
+        (), "Add a header to requests to Alertmanager.", metavar="NAME:VALUE", secret=True
+    )
+    alertmanager_hold: Annotated[float, Meta(ge=0, le=86_400)] | None = setting(
+        None,
+        "Keep a brief incident firing this long, so that Alertmanager notifies it. "
+        "Taken from Alertmanager's routes if unset.",
+        metavar="SECONDS",
+    )
+    webhook: str | None = setting(
+        None, "Post each incident here as JSON.", metavar="URL", secret=True
+    )
+    webhook_header: tuple[str, ...] = setting(
+        (), "Add a header to requests to the webhook.", metavar="NAME:VALUE", secret=True
+    )
+    slack: str | None = setting(
+        None, "Post incidents to a Slack-compatible incoming webhook.", metavar="URL", secret=True
+    )
+    label: tuple[str, ...] = setting(
+        (), "Add a label to what Alertmanager, the webhook and Slack get.", metavar="NAME=VALUE"
+    )
+    sink_timeout: Annotated[float, Meta(gt=0, le=3600)] = setting(
+        10.0, "How long to wait for one of them before trying again.", metavar="SECONDS"
+    )
+
+    @cached_property
+    def metrics_address(self) -> tuple[str, int] | None:
+        if self.metrics is None:
+            return None
+        match = re.fullmatch(r"(?:(?:\[([^\]]+)\]|([^:/\s]*)):)?(\d{1,5})", str(self.metrics))
+        if not match or int(match[3]) > 65_535:
+            raise UsageError(
+                "--metrics takes a port, or a host and a port, such as 9753, 0.0.0.0:9753 or "
+                f"[::]:9753, not {self.metrics!r}"
+            )
+        return match[1] or match[2] or "127.0.0.1", int(match[3])
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        found = {}
+        for item in self.label:
+            name, _, value = item.partition("=")
+            if not re.fullmatch(r"(?!__)[a-zA-Z_]\w*", name, re.ASCII) or not value:
+                raise UsageError(
+                    f"--label takes NAME=VALUE, with a name of letters, digits and _, not {item!r}"
+                )
+            if name in RESERVED_LABELS:
+                raise UsageError(f"--label cannot set {name!r}, which comes from the incident")
+            found[name] = value
+        return found
+
+    @cached_property
+    def alertmanager_headers(self) -> dict[str, str]:
+        return _headers("alertmanager", self.alertmanager_header, bool(self.alertmanager))
+
+    @cached_property
+    def webhook_headers(self) -> dict[str, str]:
+        return _headers("webhook", self.webhook_header, self.webhook is not None)
+
+    def check_service(self) -> None:
+        """Raise UsageError for what the annotations cannot rule out. No secret is quoted."""
+        _ = self.metrics_address, self.labels, self.alertmanager_headers, self.webhook_headers
+        for url in self.alertmanager:
+            _check_url("alertmanager", url)
+            if re.search(r",https?://", url):
+                raise UsageError("--alertmanager takes one URL. Repeat it for each member")
+        for flag, hook in (("webhook", self.webhook), ("slack", self.slack)):
+            if hook is not None:
+                _check_url(flag, hook)
+
+
+def _check_url(flag: str, url: str) -> None:
+    if not re.fullmatch(r"[!-~]*", url.strip()):
+        raise UsageError(f"--{flag} has a space or a non-ASCII character. Percent-encode it")
+    try:
+        parts = urlsplit(url.strip())
+        host = (parts.hostname or "").encode("idna")
+        if parts.scheme in ("http", "https") and host and parts.port != 0:
+            return
+    except ValueError:
+        pass
+    raise UsageError(f"--{flag} takes a URL of the form http[s]://HOST[:PORT][/PATH]")
+
+
+def _headers(sink: str, items: tuple[str, ...], used: bool) -> dict[str, str]:
+    if items and not used:
+        raise UsageError(f"--{sink}-header needs --{sink}")
+    found = {}
+    for item in items:
+        match = re.fullmatch(r"([\w-]+):([ -~]+)", item.strip(), re.ASCII)
+        if not match:
+            raise UsageError(f"--{sink}-header takes NAME:VALUE, on one line of ASCII")
+        found[match[1]] = match[2].strip()
+    return found

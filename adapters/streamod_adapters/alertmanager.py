@@ -1,0 +1,272 @@
+"""Incidents to Alertmanager's v2 API.
+
+Alertmanager keeps a state, not a list of events. It forgets an alert at its `endsAt`, and tells
+nobody of one that ended before its group was next due. So an open incident is sent again and
+again, and a closed one is held firing until each route has had its turn.
+"""
+
+import json
+import math
+import re
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+
+from streamod.outcome import Incident
+from streamod.settings.service import Service
+from streamod_adapters.posting.endpoint import Endpoint, RequestFailed, http_date
+from streamod_adapters.posting.sink import PostingSink
+from streamod_adapters.posting.text import describe, inert, one_line
+
+RESEND = 60.0
+# An open incident outlives its last sending by this much: the time that a restart may take.
+LEASE = 900.0
+# One very slow route should not keep every other route's alerts firing all day.
+LONGEST_HOLD = 3600.0
+BATCH = 200
+# With this many closed incidents held, the daemon stops reading.
+HELD_LIMIT = 20_000
+
+_ROUTE_DEFAULTS = {"group_wait": "30s", "group_interval": "5m"}
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
+
+
+class _Config(msgspec.Struct):
+    original: str
+
+
+class _Status(msgspec.Struct):
+    config: _Config
+
+
+class _Survey(NamedTuple):
+    """What a member last told of itself. Times in this module are time.monotonic()'s."""
+
+    taken: float
+    hold: float
+    # Added to our time, this gives its clock, by which it judges `endsAt`.
+    offset: float
+
+
+@dataclass
+class _Copy:
+    """What one member has of an alert."""
+
+    # The start of its unbroken run of acceptances. One that failed may have restarted, empty.
+    since: float = math.inf
+    due: float = -math.inf
+    refused: bool = False
+
+
+@dataclass
+class _Alert:
+    incident: Incident
+    # Fixed at the opening: other labels would be another alert.
+    labels: dict[str, str]
+    copies: list[_Copy]
+    opened: float = field(default_factory=time.monotonic)
+    closed: float | None = None
+    # When the first member took the resolution, or the last refused it.
+    ended: float | None = None
+
+
+class AlertmanagerSink(PostingSink):
+    """Every member of a cluster gets every alert, and one acceptance is a delivery."""
+
+    def __init__(self, settings: Service) -> None:
+        self._settings = settings
+        self._alerts: dict[str, _Alert] = {}
+        self._unconfirmed: set[str] = set()
+        self._held: set[str] = set()
+        urls = [
+            re.sub(r"/api/v2(/alerts)?/?(?=\?|$)", "", url.strip()) for url in settings.alertmanager
+        ]
+        self._surveys = [_Survey(-math.inf, hold_for(""), 0.0)] * len(urls)
+        headers, timeout = settings.alertmanager_headers, settings.sink_timeout
+        super().__init__("alertmanager", [Endpoint(url, headers, timeout) for url in urls])
+
+    @property
+    def queued(self) -> int:
+        return len(self._unconfirmed)
+
+    def full(self) -> bool:
+        return super().full() or len(self._held) >= HELD_LIMIT
+
+    def adopt(self, incidents: list[Incident]) -> None:
+        with self._changed:
+            for incident in incidents:
+                self._open(incident)
+            self._changed.notify_all()
+
+    def release(self, incidents: list[Incident]) -> None:
+        with self._changed:
+            for incident in incidents:
+                self._forget(incident.id)
+
+    def _enqueue(self, incident: Incident) -> None:
+        if incident.status == "firing":
+            self._open(incident)
+            self._unconfirmed.add(incident.id)
+            return
+        alert, now = self._alerts.get(incident.id) or self._open(incident), time.monotonic()
+        alert.incident, alert.closed = incident, now
+        self._held.add(incident.id)
+        releases = [self._release_time(alert, lane) for lane in range(len(alert.copies))]
+        for copy, release in zip(alert.copies, releases, strict=True):
+            copy.due = min(copy.due, release) if release < math.inf else now
+        # A held resolution need not be waited for: should we stop first, the lease runs out.
+        if not now < min(releases) < math.inf:
+            self._unconfirmed.add(incident.id)
+
+    def _open(self, incident: Incident) -> _Alert:
+        self._held.discard(incident.id)
+        labels = _labels(incident, self._settings.labels)
+        alert = _Alert(incident, labels, [_Copy() for _ in self._endpoints])
+        self._alerts[incident.id] = alert
+        return alert
+
+    def _forget(self, name: str) -> None:
+        self._alerts.pop(name, None)
+        self._unconfirmed.discard(name)
+        self._held.discard(name)
+
+    def _release_time(self, alert: _Alert, lane: int) -> float:
+        """From when a member may be told that the incident is over."""
+        if alert.closed is None:
+            return math.inf
+        return alert.ended or alert.copies[lane].since + self._surveys[lane].hold
+
+    def _due(self, lane: int) -> list[Incident]:
+        now = time.monotonic()
+        # What a member that is down never heard the end of has run out there by now.
+        for name, alert in list(self._alerts.items()):
+            if alert.ended and now - alert.ended > LEASE:
+                self._forget(name)
+        due = (alert for alert in self._alerts.values() if alert.copies[lane].due <= now)
+        return [alert.incident for alert in islice(due, BATCH)]
+
+    def _deliver(self, lane: int, incidents: list[Incident]) -> None:
+        try:
+            self._survey(lane)
+            with self._changed:
+                now = time.monotonic()
+                alerts = [self._alerts[item.id] for item in incidents if item.id in self._alerts]
+                endings = [now >= self._release_time(alert, lane) for alert in alerts]
+                body = [self._body(alert, lane, now) for alert in alerts]
+            self._endpoints[lane].post(json.dumps(body).encode(), "/api/v2/alerts")
+        except RequestFailed:
+            with self._changed:
+                for incident in incidents:
+                    if alert := self._alerts.get(incident.id):
+                        alert.copies[lane].since = math.inf
+            raise
+        with self._changed:
+            for alert, ending in zip(alerts, endings, strict=True):
+                if self._alerts.get(alert.incident.id) is alert:
+                    self._accept(alert, lane, ending)
+
+    def _accept(self, alert: _Alert, lane: int, ending: bool) -> None:
+        now, name, copy = time.monotonic(), alert.incident.id, alert.copies[lane]
+        copy.since, copy.refused = min(copy.since, now), False
+        copy.due = math.inf if ending else min(now + RESEND, self._release_time(alert, lane))
+        if name in self._unconfirmed and copy.due > now:
+            self._unconfirmed.remove(name)
+            self.delivered += 1
+        if ending:
+            self._end(alert)
+
+    def _give_up(self, lane: int, incident: Incident) -> bool:
+        if not (alert := self._alerts.get(incident.id)):
+            return False
+        copy = alert.copies[lane]
+        copy.refused, copy.due = True, time.monotonic() + RESEND
+        if not all(copy.refused for copy in alert.copies):
+            return False
+        lost = incident.id in self._unconfirmed
+        self._unconfirmed.discard(incident.id)
+        if alert.closed is not None:
+            self._forget(incident.id)
+        return lost
+
+    def _end(self, alert: _Alert) -> None:
+        alert.ended = alert.ended or time.monotonic()
+        self._held.discard(alert.incident.id)
+        if all(copy.due == math.inf for copy in alert.copies):
+            self._forget(alert.incident.id)
+
+    def _survey(self, lane: int) -> None:
+        if time.monotonic() - self._surveys[lane].taken < RESEND:
+            return
+        with self._endpoints[lane].open("/api/v2/status") as response:
+            clock, now = http_date(response.getheader("Date")) or time.time(), time.monotonic()
+            try:
+                config = msgspec.json.decode(response.read(2**24), type=_Status).config.original
+            except (msgspec.DecodeError, UnicodeError):
+                config = ""  # some compatible servers and proxies offer no status
+        hold = self._settings.alertmanager_hold
+        self._surveys[lane] = _Survey(now, hold_for(config) if hold is None else hold, clock - now)
+
+    def _body(self, alert: _Alert, lane: int, now: float) -> dict[str, object]:
+        survey, release = self._surveys[lane], self._release_time(alert, lane)
+        if alert.closed is None:
+            ends = now + max(LEASE, survey.hold)
+        elif now >= release:
+            ends = alert.closed
+        else:
+            # The clock was read in whole seconds, so it may be up to one behind.
+            ends = min(release, now + survey.hold) + 1
+        return {
+            "labels": alert.labels,
+            "annotations": _annotations(alert.incident),
+            "startsAt": datetime.fromtimestamp(alert.opened + survey.offset, UTC).isoformat(),
+            "endsAt": datetime.fromtimestamp(ends + survey.offset, UTC).isoformat(),
+        }
+
+
+def hold_for(config: str) -> float:
+    """Seconds after which every route of a configuration has looked at a new alert.
+
+    >>> hold_for("")
+    332.0
+    >>> hold_for("route:\\n  group_interval: 10s\\n  routes:\\n  - group_wait: 1m40s\\n")
+    112.0
+    """
+    durations = re.findall(r"^[ -]+group_(?:wait|interval): (\w+)$", config, re.MULTILINE)
+    durations += [text for name, text in _ROUTE_DEFAULTS.items() if f"\n  {name}: " not in config]
+    longest = max(
+        sum(float(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(ms|[smhdwy])", text))
+        for text in durations
+    )
+    return min(longest + longest / 10 + 2, LONGEST_HOLD)
+
+
+def _labels(incident: Incident, extra: dict[str, str]) -> dict[str, str]:
+    own = {
+        "incident": incident.id,
+        "key": incident.key,
+        "field": incident.reasons[0].field,
+        "topic": incident.topic,
+        "partition": incident.partition,
+    }
+    return {"alertname": "StreamodIncident", "severity": "warning", **extra} | {
+        name: one_line(str(value), 200) for name, value in own.items() if value not in (None, "")
+    }
+
+
+def _annotations(incident: Incident) -> dict[str, str]:
+    reasons = (one_line(describe(reason), 300) for reason in incident.reasons[:5])
+    annotations = {
+        "summary": one_line(incident.summary, 500),
+        "description": "\n".join(reasons),
+        "record": inert(incident.record, 2000),
+        "score": f"{incident.score:.3g}",
+        "count": incident.count,
+        "seq": incident.seq,
+        "time": incident.time,
+        "offset": incident.offset,
+    }
+    return {name: str(value) for name, value in annotations.items() if value not in (None, "")}

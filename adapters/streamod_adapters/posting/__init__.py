@@ -1,0 +1,1 @@
+"""What the sinks that post incidents over HTTP have in common."""

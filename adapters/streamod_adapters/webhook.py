@@ -1,0 +1,100 @@
+"""Incidents to a webhook, in order: as JSON for a program, or as text for a chat."""
+
+import html
+from abc import abstractmethod
+from collections import deque
+from itertools import islice
+
+import msgspec
+
+from streamod.outcome import Incident
+from streamod.settings.service import Service
+from streamod_adapters.posting.endpoint import Endpoint
+from streamod_adapters.posting.sink import PostingSink
+from streamod_adapters.posting.text import clip, describe, inert, one_line
+
+# Slack splits a longer message, which would leave part of the log text outside its code block.
+SLACK_CHARACTERS = 3800
+
+
+class _OrderedSink(PostingSink):
+    def __init__(self, name: str, url: str, headers: dict[str, str], settings: Service) -> None:
+        self._labels = settings.labels
+        self._queue: deque[Incident] = deque()
+        super().__init__(name, [Endpoint(url, headers, settings.sink_timeout)])
+
+    @property
+    def queued(self) -> int:
+        return len(self._queue)
+
+    @abstractmethod
+    def _message(self, incidents: list[Incident]) -> object: ...
+
+    def _enqueue(self, incident: Incident) -> None:
+        self._queue.append(incident)
+
+    def _deliver(self, lane: int, incidents: list[Incident]) -> None:
+        self._endpoints[lane].post(msgspec.json.encode(self._message(incidents)))
+        with self._changed:
+            self.delivered += len(incidents)
+            for _ in incidents:
+                self._queue.popleft()
+
+    def _give_up(self, lane: int, incident: Incident) -> bool:
+        self._queue.popleft()
+        return True
+
+
+class WebhookSink(_OrderedSink):
+    """One request for each opening or closing: its line of stdout, with `labels` added."""
+
+    def __init__(self, url: str, settings: Service) -> None:
+        super().__init__("webhook", url, settings.webhook_headers, settings)
+
+    def _due(self, lane: int) -> list[Incident]:
+        return list(islice(self._queue, 1))
+
+    def _message(self, incidents: list[Incident]) -> object:
+        return msgspec.to_builtins(incidents[0]) | {"labels": self._labels}
+
+
+class SlackSink(_OrderedSink):
+    """Slack takes about one message a second, so incidents that wait share a message."""
+
+    def __init__(self, url: str, settings: Service) -> None:
+        super().__init__("slack", url, {}, settings)
+
+    def _due(self, lane: int) -> list[Incident]:
+        batch, room = [], SLACK_CHARACTERS
+        for incident in self._queue:
+            room -= len(self._paragraph(incident)) + 1
+            if room < 0:
+                break
+            batch.append(incident)
+        return batch
+
+    def _message(self, incidents: list[Incident]) -> object:
+        return {
+            "text": "\n".join(map(self._paragraph, incidents)),
+            "parse": "none",
+            "link_names": False,
+            "unfurl_links": False,
+            "unfurl_media": False,
+        }
+
+    def _paragraph(self, incident: Incident) -> str:
+        """Our own words, then all that came from outside in a code block."""
+        facts = {"incident": incident.id, "key": incident.key, **self._labels}
+        lines = [
+            one_line(incident.summary, 500),
+            one_line(" ".join(f"{name}={text}" for name, text in facts.items() if text), 300),
+        ]
+        if incident.status == "firing":
+            heading = f":red_circle: *Firing*, score {incident.score:.3g}"
+            lines += [one_line(describe(reason), 200) for reason in incident.reasons[:3]]
+            lines += ["", inert(incident.record, 800)]
+        else:
+            plural = "" if incident.count == 1 else "s"
+            heading = f":white_check_mark: *Resolved* after {incident.count:,} outlier{plural}"
+        block = clip(html.escape("\n".join(lines).rstrip(), quote=False), SLACK_CHARACTERS - 200)
+        return f"{heading}\n```\n{block}\n```"
