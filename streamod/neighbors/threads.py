@@ -1,0 +1,43 @@
+"""Runs a kernel over a range of rows on all cores.
+
+Numba's own `parallel=True` aborts when two threads use it and hangs in a forked child.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+# Waking a thread costs about as much as this many simple steps.
+_WORTH_A_THREAD = 300_000
+_PIECES_PER_CORE = 8
+
+
+def in_parallel(work: Callable[..., object], rows: int, row_cost: int, *arguments: object) -> None:
+    """Call `work(*arguments, start, stop)` on pieces that cover `range(rows)`."""
+    cores = _cores()
+    pieces = min(rows * row_cost // _WORTH_A_THREAD, cores * _PIECES_PER_CORE, rows)
+    if cores == 1 or pieces < 2:
+        work(*arguments, 0, rows)
+        return
+    waiting = iter(range(pieces))
+
+    def drain() -> None:
+        for piece in waiting:
+            work(*arguments, rows * piece // pieces, rows * (piece + 1) // pieces)
+
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(cores, pieces) - 1)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since a forked child inherits none of the threads."""
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="streamod-search")
