@@ -7,6 +7,7 @@ import click
 from streamod.cli import check, demo, messages, run, score
 from streamod.cli.messages import log
 from streamod.errors import StreamodError, UsageError
+from streamod_adapters.stdio.stream import OutputClosed
 
 
 @click.group(
@@ -36,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = error.ctx.command_path if error.ctx else "streamod"
         log.error("%s See `%s --help`.", error.format_message(), command)
         return 2
+    except OutputClosed:  # as by `| head`, which needs no message
+        return 1
     except StreamodError as error:
         log.error("%s", error)
         return 2 if isinstance(error, UsageError) else 1

@@ -1,11 +1,14 @@
 """`streamod run`: connect a source and the sinks to the daemon."""
 
+import gc
+
 import click
 
 from streamod.cli import messages
 from streamod.cli.options import settings_command
 from streamod.cli.signals import Signals
 from streamod.settings.load import Loaded
+from streamod_adapters.stdio.stream import OutputClosed
 
 
 @settings_command(name="run")
@@ -32,8 +35,15 @@ def command(loaded: Loaded, files: tuple[str, ...]) -> None:
     if typing:
         messages.log.info("reading from the keyboard until Ctrl-D; name a file, or pipe one in")
     signals.on_first(daemon.stop)
-    with Monitor(lambda: daemon.status, tally, status_line=not typing):
-        daemon.run()
+    # A batch makes many short-lived objects and no cycles, so the collector's passes are waste.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    try:
+        with Monitor(lambda: daemon.status, tally, status_line=not typing):
+            daemon.run()
+    except OutputClosed:
+        tally.summarize("stopped, as the output was closed", daemon.status.health.incidents_firing)
+        raise
     if not signals.received:
         tally.require_records()
     ending = f"stopped by {signals.received.name}" if signals.received else "end of input"

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from itertools import islice
 
 from streamod.daemon.loop import Daemon
 from streamod.daemon.ports import Sink, Source, Store
+from streamod.demo import SCENARIOS
 from streamod.errors import UsageError
-from streamod.settings import Settings
+from streamod.pipeline import Pipeline
+from streamod.settings import Settings, make_settings
 from streamod_adapters.stdio.sink import StdoutSink
 from streamod_adapters.stdio.stream import stdout
 
@@ -31,4 +34,14 @@ def _input(settings: Settings, files: Sequence[str]) -> tuple[Source, Sequence[S
         raise UsageError("give files or --kafka, not both")
     from streamod_adapters.kafka import connect
 
-    return connect(settings)
+    connected = connect(settings)
+    _load_kernels(settings)
+    return connected
+
+
+def _load_kernels(settings: Settings) -> None:
+    """Judge made-up records, so that compiling does not hold up a consumer group."""
+    alike = make_settings(method=settings.method, prune=settings.prune, scale=settings.scale)
+    for name in SCENARIOS if settings.method == "auto" else ["metrics"]:
+        seconds = islice(SCENARIOS[name].play(), 1200)
+        Pipeline(alike).feed("".join(second.text for second in seconds).encode())
