@@ -16,11 +16,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from streamod.incidents.wording import describe
 from streamod.outcome import Incident
 from streamod.settings.service import Service
 from streamod_adapters.posting.endpoint import Endpoint, RequestFailed, http_date
 from streamod_adapters.posting.sink import PostingSink
-from streamod_adapters.posting.text import describe, inert, one_line
+from streamod_adapters.posting.text import inert, one_line
 
 RESEND = 60.0
 # An open incident outlives its last sending by this much: the time that a restart may take.

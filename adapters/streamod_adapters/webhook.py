@@ -11,7 +11,7 @@ from streamod.outcome import Incident
 from streamod.settings.service import Service
 from streamod_adapters.posting.endpoint import Endpoint
 from streamod_adapters.posting.sink import PostingSink
-from streamod_adapters.posting.text import clip, describe, inert, one_line
+from streamod_adapters.posting.text import clip, inert, one_line
 
 # Slack splits a longer message, which would leave part of the log text outside its code block.
 SLACK_CHARACTERS = 3800
@@ -86,13 +86,12 @@ class SlackSink(_OrderedSink):
         """Our own words, then all that came from outside in a code block."""
         facts = {"incident": incident.id, "key": incident.key, **self._labels}
         lines = [
-            one_line(incident.summary, 500),
+            one_line(incident.summary, 800),
             one_line(" ".join(f"{name}={text}" for name, text in facts.items() if text), 300),
         ]
         if incident.status == "firing":
             heading = f":red_circle: *Firing*, score {incident.score:.3g}"
-            lines += [one_line(describe(reason), 200) for reason in incident.reasons[:3]]
-            lines += ["", inert(incident.record, 800)]
+            lines += ["", inert(incident.record, 1200)]
         else:
             plural = "" if incident.count == 1 else "s"
             heading = f":white_check_mark: *Resolved* after {incident.count:,} outlier{plural}"

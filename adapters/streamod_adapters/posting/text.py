@@ -1,8 +1,6 @@
-"""An incident in words that cannot act on the chat, mail or terminal that shows them."""
+"""Log text in a form that cannot act on the chat, mail or terminal that shows them."""
 
 import re
-
-from streamod.outcome import Reason
 
 # Control characters but tab and newline, and those that reorder or break lines.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -30,20 +28,3 @@ def inert(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int) -> str:
     return inert(text[: limit + 1].replace("\n", " "), limit)
-
-
-def describe(reason: Reason) -> str:
-    """
-    >>> describe(Reason("ms", 7777.0, 41.52345678))
-    'ms: 7777, expected 41.52345678'
-    >>> describe(Reason("errors", 0.4, 0.01, "share"))
-    'errors (share): 0.4, expected 0.01'
-    """
-    value, expected = (
-        f"{item:.12g}" if isinstance(item, float) else item
-        for item in (reason.value, reason.expected)
-    )
-    text = reason.field if reason.kind == "value" else f"{reason.field} ({reason.kind})"
-    if value is not None:
-        text += f": {value}"
-    return text if expected is None else f"{text}, expected {expected}"
