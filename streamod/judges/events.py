@@ -1,24 +1,129 @@
-"""Judges what is counted and read rather than measured: messages, categories and rates."""
+"""Judges what is read and counted rather than measured: messages, categories, fields and rates."""
+
+import math
+from collections import Counter
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streamod.features.batch import Features
+from streamod.judges.categories import Category
 from streamod.judges.judgement import Judgement
+from streamod.judges.messages import Messages
+from streamod.judges.pace import GAP, Pace
+from streamod.judges.parts import Hit, Notes
+from streamod.judges.presence import Presence
+from streamod.judges.routines import Routines
 from streamod.settings.detection import Detection
+
+# Crowded tables of templates and categories are thinned at every multiple of this many records.
+THINNING = 8192
 
 
 class EventJudge(Struct):
-    """Not yet judging: every record scores 0."""
+    seen: int = 0
+    messages: Messages = field(default_factory=Messages)
+    categories: dict[str, Category] = {}
+    number_fields: Presence = field(default_factory=Presence)
+    category_fields: Presence = field(default_factory=Presence)
+    pace: Pace = field(default_factory=Pace)
+    routines: Routines = field(default_factory=Routines)
 
     def judge(self, batch: Features, settings: Detection, learn: bool = True) -> Judgement:
-        return Judgement(np.zeros(len(batch)))
+        judgement, start = Judgement(np.zeros(len(batch))), 0
+        while start < len(batch):
+            stop = min(len(batch), start + THINNING - self.seen % THINNING)
+            part = batch if stop - start == len(batch) else _part(batch, slice(start, stop))
+            hits = self._look(part, settings, learn, judgement.folded)
+            # Strongest first, and in an order that no cut of the batch can change.
+            for hit in sorted(hits, key=lambda hit: (hit.row, -hit.score, hit.finding.subject)):
+                if not (hit.routine and self._is_routine(hit, part.clock[hit.row], learn)):
+                    _enter(hit, start + hit.row, judgement)
+            start = stop
+        return judgement
 
     def silence_limit(self, settings: Detection) -> tuple[float, float] | None:
-        return None
+        """The seconds without a record that make an incident, and the usual gap between records.
+
+        None if the stream is not steady.
+        """
+        steady = self.pace.silence_limit(settings)
+        return steady and (steady[0] + (self.routines.lasts(GAP, self.pace.now) or 0), steady[1])
 
     def templates(self) -> list[tuple[str, int]]:
-        return []
+        """Each template's text and its count of records, the commonest first."""
+        return self.messages.counts()
+
+    def templates_of(self, messages: list[str]) -> list[str]:
+        """The template of each message. Nothing is learnt."""
+        return self.messages.templates.texts(messages)
 
     def size(self) -> int:
-        return 0
+        parts = (self.messages, self.pace.detector, self.routines)
+        categories = sum(category.size() for category in self.categories.values())
+        return 1500 + sum(part.size() for part in parts) + categories
+
+    def _look(
+        self, batch: Features, settings: Detection, learn: bool, folded: Counter[str]
+    ) -> list[Hit]:
+        notes, caution = Notes([], folded), settings.caution
+        if batch.messages is not None:
+            self.messages.update(batch, caution, learn, notes)
+        if batch.categories or self.categories:
+            self._look_at_categories(batch, caution, learn, notes)
+        if batch.number_names:
+            absent, names = np.isnan(batch.numbers, order="C"), batch.number_names
+            notes.hits.extend(self.number_fields.update(absent, names, self.seen, caution, learn))
+        if not math.isnan(batch.clock[-1]):
+            notes.hits.extend(self.pace.update(np.ascontiguousarray(batch.clock), settings, learn))
+        if learn:
+            self.seen += len(batch)
+            if self.seen % THINNING == 0:
+                self.messages.thin()
+                for category in self.categories.values():
+                    category.thin()
+        return notes.hits
+
+    def _look_at_categories(
+        self, batch: Features, caution: float, learn: bool, notes: Notes
+    ) -> None:
+        categories = self.categories if learn else dict(self.categories)
+        for name in sorted(batch.categories.keys() - categories.keys()):
+            if any(value is not None for value in batch.categories[name]):
+                categories[name] = Category()
+        absent = np.ones((len(batch), len(categories)), np.bool_)
+        clock = np.ascontiguousarray(batch.clock)
+        for column, (name, category) in enumerate(categories.items()):
+            if (texts := batch.categories.get(name)) is not None:
+                absent[:, column] = category.update(name, texts, clock, caution, learn, notes)
+        names = list(categories)
+        notes.hits.extend(self.category_fields.update(absent, names, self.seen, caution, learn))
+
+    def _is_routine(self, hit: Hit, now: float, learn: bool) -> bool:
+        if math.isnan(now):
+            return False
+        subject, value = hit.finding.subject, hit.finding.reasons[0].value
+        length = float(value or 0) if subject == GAP else 0.0
+        usual = self.routines.lasts(subject, now - length)
+        if learn:
+            self.routines.add(subject, float(now - length), float(now))
+        return usual is not None and length <= usual
+
+
+def _enter(hit: Hit, row: int, judgement: Judgement) -> None:
+    judgement.scores[row] = max(judgement.scores[row], hit.score)
+    if hit.score > 1:
+        finding = judgement.findings.setdefault(row, hit.finding)
+        if finding is not hit.finding:
+            finding.reasons += hit.finding.reasons
+            finding.period = max(finding.period, hit.finding.period)
+
+
+def _part(batch: Features, rows: slice) -> Features:
+    return Features(
+        batch.clock[rows],
+        batch.numbers[rows],
+        batch.number_names,
+        {name: texts[rows] for name, texts in batch.categories.items()},
+        None if batch.messages is None else batch.messages[rows],
+    )

@@ -1,0 +1,71 @@
+"""Messages: new kinds, unusual numbers in known ones, and known ones at an unusual share."""
+
+import math
+
+import numpy as np
+from msgspec import Struct, field
+
+from streamod.features.batch import Features
+from streamod.judges.judgement import Finding
+from streamod.judges.novelty import BENIGN, WARNING, Novelty, severity
+from streamod.judges.parameters import Parameters
+from streamod.judges.parts import Hit, Notes
+from streamod.judges.shares import Shares
+from streamod.messages.templates import MAX_TEMPLATES, Templates
+from streamod.outcome import Reason
+
+# A wholly new and harmless message is an outlier where one record in this many is new.
+_RARITY = math.log(20)
+# This many new words make a message half as new as can be.
+_HALF_NEW = 2.0
+
+
+class Messages(Struct):
+    templates: Templates = field(default_factory=Templates)
+    novelty: Novelty = field(default_factory=Novelty)
+    parameters: Parameters = field(default_factory=Parameters)
+    shares: Shares = field(default_factory=Shares)
+
+    def update(self, batch: Features, caution: float, learn: bool, notes: Notes) -> None:
+        assert batch.messages is not None
+        rows = np.flatnonzero(np.not_equal(batch.messages, None))  # type: ignore[call-overload]
+        if not len(rows):
+            return
+        messages, seen = batch.messages[rows].tolist(), self.templates.seen
+        ids, numbers, firsts = self.templates.match(messages, learn)
+        known = len(self.templates.all)
+        hits = []
+        for at, first in firsts.items():
+            stated = (severity(name, texts[rows[at]]) for name, texts in batch.categories.items())
+            weight = max(stated, default=BENIGN) * (WARNING if first.alarming else BENIGN)
+            unlike = 1 - 0.5 ** (first.new_words / _HALF_NEW)
+            surprise = self.novelty.surprise(seen + at, learn)
+            finding = Finding([Reason("message", first.text, None, "new")], subject=first.text)
+            hits.append(Hit(at, unlike * weight * surprise / (_RARITY * caution), finding))
+        for at, score, value, expected in self.parameters.update(
+            ids, numbers, known, caution, learn
+        ):
+            text = self.templates.all[ids[at]].text(seen + at)
+            reason = Reason(f'a number in "{text}"', value, expected)
+            hits.append(Hit(at, score, Finding([reason], subject=text), routine=True))
+        for shift in self.shares.update(ids, batch.clock[rows], known, caution, learn):
+            template = self.templates.all[shift.id]
+            hits += shift.hits(f'message "{template.text(seen + shift.row)}"', template.alarming)
+        notes.hits.extend(hit._replace(row=int(rows[hit.row])) for hit in hits)
+        if learn and known == MAX_TEMPLATES:
+            notes.folded["templates"] += int((ids < 0).sum())
+
+    def counts(self) -> list[tuple[str, int]]:
+        counts = self.shares.seen[:, 0].tolist()
+        pairs = [(one.text(), int(n)) for one, n in zip(self.templates.all, counts, strict=False)]
+        return sorted(pairs, key=lambda pair: -pair[1])
+
+    def thin(self) -> None:
+        """Make room for new templates, if it is running out."""
+        if self.templates.crowded():
+            kept = self.shares.thin(len(self.templates.all), MAX_TEMPLATES // 2)
+            self.templates.keep(kept)
+            self.parameters.keep(kept)
+
+    def size(self) -> int:
+        return 1000 + self.templates.size() + 1000 * len(self.templates.all)

@@ -1,0 +1,35 @@
+"""What the parts of the event judge share."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from streamod.arrays import Floats
+from streamod.judges.judgement import Finding
+
+
+class Hit(NamedTuple):
+    """What one part makes of one record. Only a score above 1 needs its finding."""
+
+    row: int
+    score: float
+    finding: Finding
+    # Whether it may be dismissed for having happened at this time on other days.
+    routine: bool = False
+
+
+class Notes(NamedTuple):
+    """Where the parts write about a batch."""
+
+    hits: list[Hit]
+    folded: Counter[str]
+
+
+def lengthened(table: Floats, length: int) -> Floats:
+    """The table with rows of zeros added, if it has fewer than `length`."""
+    if len(table) >= length:
+        return table
+    longer = np.zeros((1 << (length - 1).bit_length(), *table.shape[1:]))
+    longer[: len(table)] = table
+    return longer

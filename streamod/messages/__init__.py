@@ -1,0 +1,1 @@
+"""Free text as templates and the numbers inside them."""
