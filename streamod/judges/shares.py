@@ -167,11 +167,9 @@ def _close(
         if not strange or lasting:
             if size == 0:
                 own[_USUAL] += (share - own[_USUAL]) / min(block[_BLOCKS], _MEMORY)
-            usual = values[id, 0, _USUAL]
-            high = own[_HIGH] - (own[_HIGH] - usual) / (4 * _MEMORY)
-            low = own[_LOW] - (own[_LOW] - usual) / (4 * _MEMORY)
-            own[_HIGH] = max(high, share)
+            low = own[_LOW] + _creep(own[_LOW], records)
             own[_LOW] = min(low, share) if block[_BLOCKS] > 1 else share
+            own[_HIGH] = max(own[_HIGH] - _creep(own[_HIGH], records), share)
         if size + 1 < _SIZES:
             values[id, size + 1, _COUNT] += own[_COUNT]
         own[_COUNT] = 0
@@ -192,6 +190,12 @@ def _deviations(count: float, records: float, usual: float) -> float:
     deviance = count * math.log(max(count, 1.0) / expected)
     deviance += rest * math.log(max(rest, 1.0) / (records - expected))
     return math.sqrt(max(2 * deviance, 0.0))
+
+
+@inlined
+def _creep(edge: float, records: float) -> float:
+    """How far an edge of the known range closes in with each block: a fixed step in its odds."""
+    return (edge * (1 - edge) + 1 / records) / (4 * _MEMORY)
 
 
 @inlined

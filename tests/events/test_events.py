@@ -1,0 +1,225 @@
+import numpy as np
+import pytest
+
+from streamod.judges.categories import MAX_VALUES
+from streamod.judges.events import THINNING, EventJudge
+from streamod.messages.templates import MAX_TEMPLATES
+from streamod.outcome import Reason
+from streamod.settings.detection import Detection
+from streamod.state.codec import decode, encode
+from support.events import SETTINGS, arrivals, chatter, cut, judged, reasons, stream, word
+
+DAY = 86_400
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_healthy_log_is_quiet(rng):
+    count = 60_000
+    status = rng.choice(["200", "304", "404", "500"], count, p=[0.9, 0.07, 0.02, 0.01]).tolist()
+    paths = [f"/item/{item}" for item in rng.zipf(1.3, count)]
+    assert not reasons(chatter(count, rng), arrivals(count, rng), status=status, path=paths)
+
+
+def test_new_message_is_reported_once_and_a_severe_one_ranks_higher(rng):
+    scores = []
+    for level, message in [
+        ("INFO", "replica 3 promoted to primary"),
+        ("INFO", "replica 3 unreachable from primary"),
+        ("FATAL", "replica 3 unreachable from primary"),
+    ]:
+        levels = ["FATAL", *["INFO"] * 1999, level, level]
+        judgement = judged([*chatter(2000, rng), message, message], level=levels)
+        assert list(judgement.findings) == [2000]
+        expected = Reason("message", message.replace("3", "<*>"), None, "new")
+        assert judgement.findings[2000].reasons == [expected]
+        scores.append(judgement.scores[2000])
+    assert scores[0] < scores[1] < scores[2]
+
+
+def test_start_and_restart_do_not_flood(rng):
+    start, restart = ([" ".join(word(rng) for _ in range(4)) for _ in range(80)] for _ in "ab")
+    rows = list(reasons(start + chatter(3000, rng) + restart))
+    assert rows[0] == 3080
+    assert len(rows) < 10
+
+
+def test_a_name_is_not_new_and_a_status_is():
+    usual = ["user alice got status 200"] * 3000
+    assert list(reasons([*usual, "user bob got status 200", "user bob got status 500"])) == [3001]
+
+
+def test_unusual_number_in_the_records_own_unit(rng):
+    found = reasons([*chatter(3000, rng), "request 5 served in 93 s"])
+    assert list(found) == [3000]
+    assert (found[3000].value, found[3000].expected) == (93, pytest.approx(0.03, abs=0.01))
+    assert "request <*> served in <*> ms" in found[3000].field
+
+
+def test_slow_requests_do_not_hide_each_other(rng):
+    assert len(reasons(chatter(3000, rng) + ["request 5 served in 93000 ms"] * 10)) == 10
+
+
+def test_ids_counters_and_long_tails_in_messages_are_quiet(rng):
+    waits, ids = rng.lognormal(3, 1, 20_000), rng.integers(10**9, size=20_000)
+    messages = [
+        f"pid {8 if at < 9000 else 31000} wrote {ids[at]} as entry {10**6 * (at < 5000) + at % 5000}"
+        f" after {waits[at]:.1f} ms"
+        for at in range(20_000)
+    ]
+    assert not reasons(messages)
+
+
+def test_unseen_category_unless_the_field_often_shows_one(rng):
+    methods = [*rng.choice(["GET", "POST"], 3000).tolist(), "TRACE"]
+    agents = [*(f"agent {n}" for n in rng.zipf(2, 3000)), "curl"]
+    found = judged(method=methods, agent=agents).findings
+    assert {row: one.reasons for row, one in found.items()} == {
+        3000: [Reason("method", "TRACE", None, "new")]
+    }
+
+
+def test_fields_that_come_and_go_are_one_finding_each_time(rng):
+    numbers = rng.normal(size=(4000, 4))
+    numbers[:2000, 2] = numbers[3000:, :2] = numbers[rng.random(4000) < 0.3, 3] = np.nan
+    numbers[1000, :2] = np.nan
+    found = judged(numbers=numbers, zone=["a"] * 2500 + [None] * 1500).findings
+    assert [[(why.field, why.kind) for why in found[row].reasons] for row in sorted(found)] == [
+        [("n2", "new")],
+        [("zone", "missing")],
+        [("n0", "missing"), ("n1", "missing")],
+    ]
+
+
+@pytest.mark.parametrize(("share", "within"), [(0.4, 130), (0.08, 2100)])
+def test_rare_status_becomes_common_without_a_clock(rng, share, within):
+    chances = np.r_[np.full(10_000, 0.005), np.full(2100, share), np.full(5000, 0.005)]
+    found = reasons(status=np.where(rng.random(len(chances)) < chances, "500", "200").tolist())
+    assert 10_000 < min(found) < 10_000 + within
+    assert max(found) < 13_400
+    assert {(why.field, why.kind) for why in found.values()} == {("status=500", "share")}
+
+
+def test_usual_message_stops(rng):
+    after = [message for message in chatter(1500, rng) if "query" not in message]
+    why, *_ = reasons(chatter(6000, rng) + after).values()
+    assert why.field == 'message "query returned <*> rows"'
+    assert why.value < 0.1 < why.expected
+
+
+def test_lasting_change_of_share_becomes_normal_and_may_end(rng):
+    chances = np.r_[np.full(8000, 0.02), np.full(30_000, 0.6), np.full(8000, 0.02)]
+    found = reasons(zone=np.where(rng.random(len(chances)) < chances, "b", "a").tolist())
+    assert 8000 < min(found) < max(found) < 14_000
+
+
+@pytest.mark.parametrize("factor", [10, 0.2])
+def test_whole_stream_changes_pace(rng, factor):
+    before = arrivals(12_000, rng)
+    found = reasons(clock=np.r_[before, arrivals(1000, rng, 10 * factor, before[-1])])
+    why = found[min(found)]
+    assert 12_000 < min(found) < 12_400
+    assert why.kind == "rate"
+    assert (why.value, why.expected) == pytest.approx((10 * factor, 10), rel=0.5)
+
+
+def test_each_gap_in_a_steady_stream(rng):
+    clock = arrivals(6000, rng)
+    clock[3000:] += 900
+    clock[4000:] += 900
+    found = reasons(clock=clock)
+    assert {row: why.kind for row, why in found.items()} == {3000: "silence", 4000: "silence"}
+
+
+def test_regular_metric_may_miss_samples(rng):
+    clock = 300.0 * np.flatnonzero(rng.random(20_000) > 0.05)
+    judge = EventJudge()
+    assert not judge.judge(stream(clock=clock), SETTINGS).scores.any()
+    assert judge.silence_limit(SETTINGS) == pytest.approx((3600, 300), rel=0.2)
+
+
+def test_stream_of_bursts_has_no_silence_limit(rng):
+    judge = EventJudge()
+    judge.judge(stream(clock=np.cumsum(rng.pareto(0.6, 5000))), SETTINGS)
+    assert judge.silence_limit(SETTINGS) is None
+
+
+def test_nightly_pause_becomes_routine_but_a_longer_one_does_not():
+    clock = np.arange(0, 6 * DAY, 60.0)
+    clock = clock[(clock % DAY < 40_000) | (clock % DAY > np.where(clock > 5 * DAY, 6e4, 5e4))]
+    assert [int(clock[row] // DAY) for row in reasons(clock=clock)] == [0, 1, 5]
+    judge = EventJudge()
+    judge.judge(stream(clock=clock[clock < 4 * DAY + 45_000]), SETTINGS)
+    assert judge.silence_limit(SETTINGS)[0] > 10_000
+
+
+def test_sensitivity_moves_the_threshold(rng):
+    batch = stream([*chatter(3000, rng), "request 5 served in 200 ms"])
+    assert not EventJudge().judge(batch, SETTINGS).findings
+    assert 3000 in EventJudge().judge(batch, Detection(sensitivity=9)).findings
+
+
+def test_limits_fold_and_do_not_blind(rng):
+    noise = [" ".join(word(rng) for _ in range(3)) for _ in range(MAX_TEMPLATES + 500)]
+    calm = chatter(3 * THINNING, rng)
+    judge = EventJudge()
+    batch = stream([*noise, *calm, "disk is corrupt"], tag=[*noise, *["a"] * len(calm), "a"])
+    judgement = judge.judge(batch, SETTINGS)
+    assert judgement.folded["templates"] == THINNING - MAX_TEMPLATES
+    assert judgement.folded["categories"] == THINNING - MAX_VALUES
+    assert len(judge.templates()) < MAX_TEMPLATES
+    assert judgement.findings[len(batch) - 1].reasons[0].value == "disk is corrupt"
+
+
+def eventful(rng, count=10_000):
+    messages = chatter(count, rng)
+    messages[6000:6400] = ["lease of alice was lost"] * 300 + ["lease of bob was lost"] * 100
+    messages[5000] = "query returned 90000 rows"
+    for row in rng.integers(count, size=60):
+        messages[row] = rng.choice([None, f"{word(rng)} {word(rng)} {word(rng)}"])
+    gaps = rng.exponential(0.1, count)
+    gaps[7000:8000] /= 10
+    gaps[9000] = 900
+    clock = np.cumsum(gaps)
+    clock[:70] = np.nan
+    numbers = rng.normal(size=(count, 2))
+    numbers[:3000, 0] = numbers[4000:, 1] = np.nan
+    zones = [None] * 2000 + ["a"] * 2500 + ["b"] * 300 + ["a"] * (count - 4800)
+    return stream(messages, clock, numbers, zone=zones, path=map(str, rng.zipf(1.2, count)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cuts_and_restarts_change_nothing(seed):
+    rng = np.random.default_rng(seed)
+    batch, whole_judge = eventful(rng), EventJudge()
+    whole = whole_judge.judge(batch, SETTINGS)
+    kinds = {why.kind for finding in whole.findings.values() for why in finding.reasons}
+    assert kinds == {"new", "value", "missing", "share", "rate", "silence"}
+
+    judge, scores, findings = EventJudge(), [], {}
+    stops = sorted({*rng.integers(64, len(batch), 150).tolist(), len(batch)})
+    for start, stop in zip([0, *stops], stops, strict=False):
+        part = judge.judge(cut(batch, start, stop), SETTINGS)
+        scores += part.scores.tolist()
+        findings |= {start + row: finding for row, finding in part.findings.items()}
+        if rng.random() < 0.2:
+            judge = decode(encode(judge), EventJudge)
+    assert scores == whole.scores.tolist()
+    assert findings == whole.findings
+    assert (judge.size(), judge.templates()) == (whole_judge.size(), whole_judge.templates())
+
+
+def test_scoring_without_learning_is_exact_and_changes_nothing(rng):
+    batch = eventful(rng)
+    outliers = EventJudge().judge(batch, SETTINGS).findings
+    judge, done = EventJudge(), 0
+    for row in sorted({*outliers, *rng.integers(64, len(batch), 50).tolist()}):
+        judge.judge(cut(batch, done, row), SETTINGS)
+        record, done, before = cut(batch, row, row + 1), row + 1, encode(judge)
+        peek = judge.judge(record, SETTINGS, learn=False)
+        assert encode(judge) == before
+        real = judge.judge(record, SETTINGS)
+        assert (peek.scores[0], peek.findings) == (real.scores[0], real.findings)
