@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamod.arrays import Flags, Indices, Singles
-from streamod.compiled import kernel
+from streamod.neighbors.borrowing import borrowing_kernel
 from streamod.neighbors.dense import scan_rows
 from streamod.neighbors.lanes import LANES
-from streamod.neighbors.query import make_scratch, nearest
+from streamod.neighbors.query import Scratch, make_scratch, nearest
 from streamod.neighbors.threads import in_parallel
 from streamod.neighbors.tree import NOBODY, Points, Tree
 
@@ -67,28 +67,27 @@ def _search(tree: Tree, queries: Points, rows: Indices, own: bool, found: Neighb
     work = _walk_rows
     if width >= _DENSE_WIDTH and len(rows) >= _TRIALS * LANES:
         trials = rows[len(rows) // (2 * _TRIALS) :: len(rows) // _TRIALS].copy()
-        visited = _walk_rows(tree, queries, trials, own, *found, 0, len(trials))
+        visited = _walk_rows(tree, queries, trials, own, found, 0, len(trials))
         if visited > _DENSE_SHARE * leaf_count * len(trials):
             work = scan_rows  # type: ignore[assignment]
     cost = search_cost(tree, found.indices.shape[1])
-    in_parallel(work, len(rows), cost, tree, queries, rows, own, *found)
+    in_parallel(work, len(rows), cost, tree, queries, rows, own, found)
 
 
-@kernel
 def _walk_rows(
-    tree: Tree,
-    queries: Points,
-    rows: Indices,
-    own: bool,
-    indices_out: Indices,
-    squares_out: Singles,
-    start: int,
-    stop: int,
+    tree: Tree, queries: Points, rows: Indices, own: bool, found: Neighbors, start: int, stop: int
 ) -> int:
-    scratch = make_scratch(indices_out.shape[1], 1)
+    scratch = make_scratch(found.indices.shape[1], 1)
+    return _walk(tree, queries, rows[start:stop], own, found, scratch)
+
+
+@borrowing_kernel
+def _walk(
+    tree: Tree, queries: Points, rows: Indices, own: bool, found: Neighbors, scratch: Scratch
+) -> int:
     visited = 0
-    for place in range(start, stop):
-        row = rows[place]
+    for row in rows:
         exclude = row if own else -1
-        visited += nearest(tree, queries[row], exclude, indices_out[row], squares_out[row], scratch)
+        indices, squares = found.indices[row], found.squares[row]
+        visited += nearest(tree, queries[row], exclude, indices, squares, scratch)
     return visited

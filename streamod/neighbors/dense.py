@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from streamod.arrays import Indices, Singles
-from streamod.compiled import inlined, kernel
+from streamod.compiled import kernel
 from streamod.neighbors import lanes
+from streamod.neighbors.borrowing import borrowing_inlined
 from streamod.neighbors.lanes import LANES, first_lane, key_room
 from streamod.neighbors.query import clear, make_scratch, offer, write_out
 from streamod.neighbors.tree import Points, Tree
@@ -22,13 +23,13 @@ def scan_rows(
     queries: Points,
     rows: Indices,
     own: bool,
-    indices_out: Indices,
-    squares_out: Singles,
+    out: tuple[Indices, Singles],
     start: int,
     stop: int,
 ) -> None:
     """Search for `queries[rows[start:stop]]`. If they are the tree's `own`, leave each one out."""
     leaves, boxes, indices, _ = tree
+    indices_out, squares_out = out
     leaf_count, width, k = len(leaves), leaves.shape[1], indices_out.shape[1]
     keys, squares, _ = make_scratch(k, LANES)
     room = key_room(k)
@@ -67,7 +68,7 @@ def scan_rows(
             write_out(keys, LANES + lane * room, indices_out[row], squares_out[row])
 
 
-@inlined
+@borrowing_inlined
 def _box_squares(boxes: Points, leaf: int, group: Points) -> Any:
     """From each query of a group to the box of one leaf."""
     width = boxes.shape[1]
@@ -81,7 +82,7 @@ def _box_squares(boxes: Points, leaf: int, group: Points) -> Any:
     return lanes.singles(total)
 
 
-@inlined
+@borrowing_inlined
 def _pair_squares(leaves: Points, leaf: int, group: Points, one: int, other: int) -> Any:
     """From two queries of a group to each point of one leaf."""
     width = leaves.shape[1]

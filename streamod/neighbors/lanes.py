@@ -18,7 +18,8 @@ LANES = 32
 # Sorted keys come in runs that fill six registers of four. Consecutive ranks lie in consecutive
 # registers, so that moving every key up one rank shuffles a single register.
 RUN = 24
-_PLACES = np.array([rank % 6 * 4 + rank // 6 for rank in range(RUN)])
+_REGISTERS, _WIDTH = 6, 4
+_PLACES = np.array([rank % _REGISTERS * _WIDTH + rank // _REGISTERS for rank in range(RUN)])
 # Added to a key's bits so that none is a subnormal number, which a process may flush to zero.
 _NORMAL = 1 << 52
 
@@ -72,19 +73,22 @@ def _mask(builder, flags):
     return builder.zext(builder.bitcast(flags, _I32), _I64)
 
 
-def _loader(count):
-    def load(_, array, position):
-        def emit(context, builder, signature, args):
-            target = context.get_value_type(signature.return_type)
-            return builder.load(_pointer(context, builder, array, *args, target), align=1)
+@intrinsic
+def load(_, array, position):
+    def emit(context, builder, signature, args):
+        target = context.get_value_type(signature.return_type)
+        return builder.load(_pointer(context, builder, array, *args, target), align=1)
 
-        return Vector(array.dtype, count)(array, types.intp), emit
-
-    return intrinsic(load)
+    return Vector(array.dtype, LANES)(array, types.intp), emit
 
 
-load = _loader(LANES)
-load_run = _loader(RUN)
+@intrinsic
+def load_run(_, keys, position):
+    def emit(context, builder, signature, args):
+        target = context.get_value_type(signature.return_type)
+        return builder.load(_pointer(context, builder, keys, *args, target), align=1)
+
+    return types.UniTuple(Vector(types.float64, _WIDTH), _REGISTERS)(keys, types.intp), emit
 
 
 @intrinsic
@@ -237,11 +241,14 @@ def insert(_, run, key):
     """A sorted run with `key` in its place, and the largest key, which no longer fits."""
 
     def emit(context, builder, signature, args):
-        keys, new = args
-        picks = [int(_PLACES[rank - 1]) if rank else RUN for rank in np.argsort(_PLACES)]
-        moved = _shuffle(builder, keys, keys.type(None), picks)
-        merged = _pick(builder, "<", _pick(builder, ">", moved, _splat(builder, new, RUN)), keys)
-        dropped = _pick(builder, ">", builder.extract_element(keys, _I32(RUN - 1)), new)
+        keys, new = cgutils.unpack_tuple(builder, args[0]), _splat(builder, args[1], _WIDTH)
+        wrapped = _shuffle(builder, keys[-1], new.type(None), [_WIDTH, *range(_WIDTH - 1)])
+        registers = [
+            _pick(builder, "<", _pick(builder, ">", lower, new), same)
+            for lower, same in zip([wrapped, *keys[:-1]], keys, strict=True)
+        ]
+        merged = context.make_tuple(builder, run, registers)
+        dropped = _pick(builder, ">", builder.extract_element(keys[-1], _I32(_WIDTH - 1)), args[1])
         return context.make_tuple(builder, signature.return_type, [merged, dropped])
 
     return types.Tuple([run, types.float64])(run, types.float64), emit

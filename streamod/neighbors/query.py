@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamod.arrays import Floats, Indices, Ints, Singles
-from streamod.compiled import inlined, kernel
+from streamod.compiled import kernel
 from streamod.neighbors import lanes
+from streamod.neighbors.borrowing import borrowing_inlined, borrowing_kernel
 from streamod.neighbors.lanes import LANES, RUN, first_lane, key_room, place_of
 from streamod.neighbors.tree import MAX_DEPTH, Points, Tree
 
@@ -37,7 +38,7 @@ def make_scratch(k: int, queries: int) -> Scratch:
     )
 
 
-@kernel
+@borrowing_kernel
 def nearest(
     tree: Tree,
     query: Points,
@@ -81,7 +82,7 @@ def nearest(
             return visited
 
 
-@inlined
+@borrowing_inlined
 def leaf_squares(leaves: Points, leaf: int, query: Points) -> Any:
     width = leaves.shape[1]
     total = lanes.repeat(leaves, 0)
@@ -91,7 +92,7 @@ def leaf_squares(leaves: Points, leaf: int, query: Points) -> Any:
     return lanes.singles(total)
 
 
-@inlined
+@borrowing_inlined
 def box_squares(boxes: Points, inner: int, query: Points) -> Any:
     width = boxes.shape[1]
     total = lanes.repeat(boxes, 0)
@@ -103,7 +104,7 @@ def box_squares(boxes: Points, inner: int, query: Points) -> Any:
     return lanes.singles(total)
 
 
-@inlined
+@borrowing_inlined
 def clear(keys: Floats, at: int, k: int) -> float:
     """Empty the list of keys that starts `at`, and return the key to beat."""
     empty: float = lanes.make_key(_FARTHEST, -1)
@@ -112,7 +113,7 @@ def clear(keys: Floats, at: int, k: int) -> float:
     return empty
 
 
-@inlined
+@borrowing_inlined
 def offer(
     found: Any,
     indices: Indices,
@@ -147,7 +148,7 @@ def offer(
     return worst
 
 
-@inlined
+@borrowing_inlined
 def write_out(keys: Floats, at: int, indices_out: Indices, squares_out: Singles) -> None:
     for rank in range(len(indices_out)):
         square, index = lanes.split_key(lanes.item(keys, at + place_of(rank)))

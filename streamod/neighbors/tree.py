@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamod.arrays import Indices, Ints
 from streamod.compiled import kernel
+from streamod.neighbors.borrowing import borrowing_kernel
 from streamod.neighbors.lanes import LANES
 
 # Single or double precision. Squared distances come out in single precision from either.
@@ -84,7 +85,7 @@ def build_tree(points: Points) -> Tree:
     return Tree(leaves, boxes, indices, children)
 
 
-@kernel
+@borrowing_kernel
 def _arrange(points: Points, order: Ints, stack: Ints, box: Points) -> None:
     """Put the points in tree order. An entry's low half is an index, its high half a sort key.
 
@@ -122,7 +123,7 @@ def _arrange(points: Points, order: Ints, stack: Ints, box: Points) -> None:
         depth += 4
 
 
-@kernel
+@borrowing_kernel
 def _widest(points: Points, part: Ints, step: int, box: Points) -> tuple[int, float, float]:
     """The column in which every `step`-th point spreads most, and its ends."""
     width = points.shape[1]
@@ -140,7 +141,7 @@ def _widest(points: Points, part: Ints, step: int, box: Points) -> tuple[int, fl
     return best, box[0, best], box[1, best]
 
 
-@kernel
+@borrowing_kernel
 def _select(keys: Ints, cut: int) -> None:
     """Move the `cut` smallest of distinct keys to the front, with no branch to mispredict."""
     start, stop, seed = 0, len(keys), 1

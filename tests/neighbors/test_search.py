@@ -37,7 +37,7 @@ def test_search_equals_a_stable_sort_of_all_distances(seed, dtype):
 def test_tree_and_dense_scan_agree_to_the_last_bit():
     points = np.random.default_rng(0).lognormal(size=(1500, 4)).round(1).astype(np.float32)
     tree, scanned = build_tree(points), Neighbors.blank(1500, 30)
-    scan_rows(tree, points, np.arange(1500, dtype=np.int32), True, *scanned, 0, 1500)
+    scan_rows(tree, points, np.arange(1500, dtype=np.int32), True, scanned, 0, 1500)
     np.testing.assert_array_equal(scanned, search_own(tree, points, 30))
 
 
