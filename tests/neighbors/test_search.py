@@ -2,10 +2,10 @@ import multiprocessing
 
 import numpy as np
 import pytest
-from support import reference
 
 from streamod.neighbors import Neighbors, build_tree, make_scratch, nearest, search, search_own
 from streamod.neighbors.dense import scan_rows
+from support import reference
 
 
 def grid_points(rng, count, width, dtype):
