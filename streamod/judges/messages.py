@@ -11,18 +11,21 @@ from streamod.judges.novelty import BENIGN, WARNING, Novelty, severity
 from streamod.judges.parameters import Parameters
 from streamod.judges.parts import Hit, Notes
 from streamod.judges.shares import Shares
-from streamod.messages.templates import MAX_TEMPLATES, Templates
+from streamod.messages.templates import MAX_TEMPLATES, RESERVED, Templates
 from streamod.outcome import Reason
 
 # A wholly new and harmless message is an outlier where one record in this many is new.
 _RARITY = math.log(20)
-# This many new words make a message half as new as can be.
-_HALF_NEW = 2.0
+# A message with this many new words is wholly new. Each further word counts for less.
+_WHOLLY_NEW, _MOST_NEW = 5.0, 1.25
+# A severe message is also measured against new severe ones alone, at this weight.
+_AMONG_SEVERE = 0.6
 
 
 class Messages(Struct):
     templates: Templates = field(default_factory=Templates)
     novelty: Novelty = field(default_factory=Novelty)
+    severe_novelty: Novelty = field(default_factory=Novelty)
     parameters: Parameters = field(default_factory=Parameters)
     shares: Shares = field(default_factory=Shares)
 
@@ -38,8 +41,11 @@ class Messages(Struct):
         for at, first in firsts.items():
             stated = (severity(name, texts[rows[at]]) for name, texts in batch.categories.items())
             weight = max(stated, default=BENIGN) * (WARNING if first.alarming else BENIGN)
-            unlike = 1 - 0.5 ** (first.new_words / _HALF_NEW)
+            unlike = min((first.new_words / _WHOLLY_NEW) ** 0.7, _MOST_NEW)
             surprise = self.novelty.surprise(seen + at, learn)
+            if weight > BENIGN:
+                among_severe = self.severe_novelty.surprise(seen + at, learn)
+                surprise = max(surprise, _AMONG_SEVERE * among_severe)
             finding = Finding([Reason("message", first.text, None, "new")], subject=first.text)
             hits.append(Hit(at, unlike * weight * surprise / (_RARITY * caution), finding))
         for at, score, value, expected in self.parameters.update(
@@ -52,7 +58,7 @@ class Messages(Struct):
             template = self.templates.all[shift.id]
             hits += shift.hits(f'message "{template.text(seen + shift.row)}"', template.alarming)
         notes.hits.extend(hit._replace(row=int(rows[hit.row])) for hit in hits)
-        if learn and known == MAX_TEMPLATES:
+        if learn and known >= MAX_TEMPLATES - RESERVED:
             notes.folded["templates"] += int((ids < 0).sum())
 
     def counts(self) -> list[tuple[str, int]]:

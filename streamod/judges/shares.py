@@ -99,7 +99,8 @@ def _update(
         values[id, 0, _COUNT] += 1
         bucket[_RECORDS] += 1
         rush = values[id, 0, _COUNT] == _RUSH and values[id, 0, _USUAL] < _RARE
-        full = bucket[_RECORDS] >= BUCKET or (rush and bucket[_BLOCKS] >= _WARM_UP)
+        watchful = bucket[_BLOCKS] >= _WARM_UP and not bucket[_STRANGE_RUN]
+        full = bucket[_RECORDS] >= BUCKET or (rush and watchful)
         brief = now - bucket[_OPENED] < BUCKET_SECONDS and bucket[_RECORDS] < _LARGEST_BUCKET
         if not full or brief:
             continue
@@ -157,10 +158,10 @@ def _close(
         block[_STRANGE_RUN] = max(block[_STRANGE_RUN] - 1, 0.0)
     strange = best > 0 or block[_DISTURBED] > 0
     lasting = block[_STRANGE_RUN] * (1 << 2 * size) >= _LASTING
-    if not strange:
-        block[_BLOCKS] += 1
-        if block[_BLOCKS] > 2:
-            block[_ROUGHNESS] += (roughest**2 - block[_ROUGHNESS]) / min(block[_BLOCKS] - 2, 64)
+    block[_BLOCKS] += not strange
+    # The start of an episode counts too, so that a log with many of them raises the bar.
+    if block[_BLOCKS] > 2 and (not strange or (best and block[_STRANGE_RUN] == 1)):
+        block[_ROUGHNESS] += (roughest**2 - block[_ROUGHNESS]) / min(block[_BLOCKS] - 2, 64)
     for id in range(used):
         own = values[id, size]
         share = own[_COUNT] / records
@@ -170,6 +171,10 @@ def _close(
             low = own[_LOW] + _creep(own[_LOW], records)
             own[_LOW] = min(low, share) if block[_BLOCKS] > 1 else share
             own[_HIGH] = max(own[_HIGH] - _creep(own[_HIGH], records), share)
+        if lasting:
+            for longer in range(size + 1, _SIZES):
+                values[id, longer, _LOW] = min(values[id, longer, _LOW], share)
+                values[id, longer, _HIGH] = max(values[id, longer, _HIGH], share)
         if size + 1 < _SIZES:
             values[id, size + 1, _COUNT] += own[_COUNT]
         own[_COUNT] = 0

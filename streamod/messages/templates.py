@@ -1,6 +1,7 @@
 """The kinds of message that a stream has shown."""
 
 import math
+import re
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -13,7 +14,8 @@ from streamod.messages.lexicon import ALARMING, PLAIN, VARIABLE
 from streamod.messages.table import ABSENT, Table
 from streamod.messages.tokens import MAX_NUMBERS, MAX_TOKENS, joined, lexicon, match
 
-MAX_TEMPLATES = 4096
+# The last few templates are for alarming messages, so that a flood of chatter cannot hide one.
+MAX_TEMPLATES, RESERVED = 4096, 256
 MASK = "<*>"
 # Past this many words, pairs and shapes, further shapes of known templates are not remembered.
 _MAX_KNOWN = 2**17
@@ -21,6 +23,8 @@ _MAX_KNOWN = 2**17
 _CANDIDATES = 16
 # What a known word in new company and a likely name count for, beside a word never seen.
 _REARRANGED, _NAME = 0.4, 0.25
+# A run of variables is shown with its brackets only, so that they still pair up.
+_UNBRACKETED = re.compile(r"[^][(){}\s](?:[^][(){}]*[^][(){}\s])?")
 
 
 class Template(Struct):
@@ -37,7 +41,8 @@ class Template(Struct):
         """As it stands, or as it stood at the message that came after `seen` others."""
         masked = [at for at, since in self.masked.items() if since <= seen]
         shown = [MASK if at in masked else word for at, word in enumerate(self.words)]
-        return "".join(map("".join, zip(self.gaps, [*shown, ""], strict=True))).strip()
+        text = "".join(map("".join, zip(self.gaps, [*shown, ""], strict=True)))
+        return " ".join(text.replace(f"-{MASK}", MASK).split())
 
     @property
     def alarming(self) -> bool:
@@ -94,9 +99,10 @@ class Templates(Struct, dict=True):
         tokens = np.empty((MAX_TOKENS, 4), np.int64)
         row = at = 0
         while True:
-            room = len(self.all) < MAX_TEMPLATES
+            room = MAX_TEMPLATES - len(self.all)
+            ask = VARIABLE if room > RESERVED else ALARMING if room else ALARMING + 1
             row, at, shape, length = match(
-                text, at, row, lexicon(), self.known.rows, room, found.ids, found.numbers, tokens
+                text, at, row, lexicon(), self.known.rows, ask, found.ids, found.numbers, tokens
             )
             if row == count:
                 self.seen += count * learn
@@ -191,11 +197,15 @@ def _as_template(text: memoryview, end: int, tokens: list[list[int]]) -> Templat
         for start, stop in zip(ends, [*starts[1:], end], strict=False)
     ]
     lead = bytes(text[max(starts[0] - 4, 0) : starts[0]]).rpartition(b"\0")[2] if tokens else b""
-    words = [
-        MASK if kind == VARIABLE else str(text[start : min(stop, start + 120)], errors="ignore")
-        for start, stop, _, kind in tokens
-    ]
+    words = []
+    for start, stop, _, kind in tokens:
+        word = str(text[start : min(stop, start + 160)], errors="ignore")
+        words.append(_UNBRACKETED.sub(_masked, word)[:40] if kind == VARIABLE else word)
     return Template([lead.decode(errors="ignore"), *gaps], words, hashes, kinds)
+
+
+def _masked(part: re.Match[str]) -> str:
+    return MASK if any(map(str.isalnum, part[0])) or part[0] == part.string else part[0]
 
 
 def _tells_what_happened(word: str) -> bool:

@@ -72,21 +72,21 @@ def match(
     row: int,
     lexicon: Ints,
     known: Ints,
-    ask: bool,
+    ask: int,
     ids: Ints,
     numbers: Floats,
     tokens: Ints,
 ) -> tuple[int, int, int, int]:
     """Fill `ids` and `numbers` from `row` on, whose message is at byte `at`.
 
-    With `ask`, stop after the first shape that is not `known`. Returns its row, the next
-    message's byte, the shape and the count of its `tokens`.
+    Stop after the first shape that is not `known` and has a token of kind `ask` or above.
+    Returns its row, the next message's byte, the shape and the count of its `tokens`.
     """
     while row < len(ids):
         count = _split(text, at, lexicon, tokens, numbers[row])
-        shape = count
+        shape, top = count, VARIABLE
         for index in range(count):
-            word = tokens[index, HASH]
+            word, top = tokens[index, HASH], max(top, tokens[index, KIND])
             if tokens[index, KIND] == PLAIN and known[place(known, word), 1] == ABSENT:
                 word = 1
             shape = mixed(shape, word)
@@ -94,7 +94,7 @@ def match(
             at += 1
         at += 1
         ids[row] = known[place(known, shape), 1]
-        if ask and ids[row] == ABSENT:
+        if top >= ask and ids[row] == ABSENT:
             return row, at, shape, count
         row += 1
     return row, at, 0, 0
@@ -133,7 +133,7 @@ def _split(text: Bytes, at: int, lexicon: Ints, tokens: Ints, numbers: Floats) -
             elif unit:
                 shown = digits_end
                 label = cue == BEFORE_ID or text[start - 1] in (_BRACKET, _HASH_SIGN)
-                if found < MAX_NUMBERS and not (whole and label):
+                if found < MAX_NUMBERS and not (label and digits_end == at):
                     negative = text[start - 1] == _MINUS and _CLASSES[text[start - 2]] < _JOINER
                     # A run of variables is one token, which is the last or the next.
                     numbers[found, PLACE] = 1 + count - (in_run > 0) + MAX_TOKENS * in_run

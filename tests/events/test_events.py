@@ -3,7 +3,7 @@ import pytest
 
 from streamod.judges.categories import MAX_VALUES
 from streamod.judges.events import THINNING, EventJudge
-from streamod.messages.templates import MAX_TEMPLATES
+from streamod.messages.templates import MAX_TEMPLATES, RESERVED
 from streamod.outcome import Reason
 from streamod.settings.detection import Detection
 from streamod.state.codec import decode, encode
@@ -66,8 +66,8 @@ def test_slow_requests_do_not_hide_each_other(rng):
 def test_ids_counters_and_long_tails_in_messages_are_quiet(rng):
     waits, ids = rng.lognormal(3, 1, 20_000), rng.integers(10**9, size=20_000)
     messages = [
-        f"pid {8 if at < 9000 else 31000} wrote {ids[at]} as entry {10**6 * (at < 5000) + at % 5000}"
-        f" after {waits[at]:.1f} ms"
+        f"pid {8 if at < 9000 else 31000} wrote {ids[at]}"
+        f" as entry {10**6 * (at < 5000) + at % 5000} after {waits[at]:.1f} ms"
         for at in range(20_000)
     ]
     assert not reasons(messages)
@@ -168,10 +168,16 @@ def test_limits_fold_and_do_not_blind(rng):
     judge = EventJudge()
     batch = stream([*noise, *calm, "disk is corrupt"], tag=[*noise, *["a"] * len(calm), "a"])
     judgement = judge.judge(batch, SETTINGS)
-    assert judgement.folded["templates"] == THINNING - MAX_TEMPLATES
+    assert judgement.folded["templates"] == THINNING - MAX_TEMPLATES + RESERVED
     assert judgement.folded["categories"] == THINNING - MAX_VALUES
     assert len(judge.templates()) < MAX_TEMPLATES
     assert judgement.findings[len(batch) - 1].reasons[0].value == "disk is corrupt"
+
+
+@pytest.mark.parametrize("count", [2000, MAX_TEMPLATES + 500])
+def test_free_text_does_not_hide_a_severe_message(rng, count):
+    searches = [f"search for {word(rng)} {word(rng)} {word(rng)}" for _ in range(count)]
+    assert list(reasons([*searches, "journal is corrupt, giving up"])) == [count]
 
 
 def eventful(rng, count=10_000):
