@@ -1,0 +1,153 @@
+"""Makes kafka-python's clients, and says in plain words why one fails."""
+
+import logging
+from collections import deque
+from typing import Any, NamedTuple
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+
+from streamod.errors import StreamodError, UsageError
+from streamod.settings import Settings
+from streamod_adapters.kafka.config import client_config
+
+# A first attempt to connect is this short. Only a cause that may pass earns a longer one.
+_FIRST_ATTEMPT_MS = 1000
+# What the client's error holds, and what that means. These do not pass by themselves.
+_CAUSES = {
+    "SaslAuthenticationFailed": "the user name or password was refused",
+    "UnsupportedSaslMechanism": "the broker does not offer this --kafka-sasl mechanism",
+    "IllegalSaslState": "this port takes no login; leave out --kafka-user",
+    "mismatch, certificate is not valid": "the broker's certificate is for another host name",
+    "certificate has expired": "the broker's certificate has expired",
+    "CERTIFICATE_VERIFY_FAILED": "the broker's certificate is not trusted; see --kafka-ca",
+    "DNS Resolution": "the host name is not known",
+    "ECONNREFUSED": "the connection was refused",
+    "Connection refused": "the connection was refused",
+}
+
+
+class Letter(NamedTuple):
+    """A message to produce."""
+
+    key: bytes | None
+    value: bytes | None
+    headers: tuple[tuple[str, bytes], ...] = ()
+    partition: int | None = None
+
+
+class _Failures(logging.Handler):
+    """The client raises a mere timeout when it cannot connect. The causes are only in its log."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.recent: deque[str] = deque(maxlen=50)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith(("Connection failed", "Bootstrap connection")):
+            self.recent.append(record.getMessage())
+
+    def mention(self, sign: str) -> bool:
+        return any(sign in text for text in self.recent.copy())
+
+
+_failures = _Failures()
+# The client logs every retry, and its whole configuration with the password.
+_client_log = logging.getLogger("kafka")
+_client_log.setLevel(logging.WARNING)
+_client_log.propagate = False
+_client_log.addHandler(_failures)
+
+
+class Clients:
+    def __init__(self, settings: Settings) -> None:
+        self.address = settings.kafka
+        self.config = client_config(settings)
+
+    def admin(self) -> Any:
+        _failures.recent.clear()
+        try:
+            return self._make(KafkaAdminClient, bootstrap_timeout_ms=_FIRST_ATTEMPT_MS)
+        except StreamodError as error:
+            alone = len(self.config["bootstrap_servers"]) == 1
+            if isinstance(error, UsageError) or (alone and self._lasting_cause()):
+                raise
+        return self._make(KafkaAdminClient)
+
+    def consumer(self, **overrides: Any) -> Any:
+        return self._make(KafkaConsumer, enable_auto_commit=False, **overrides)
+
+    def producer(self, **overrides: Any) -> Any:
+        # One request at a time keeps order through retries. A duplicate does no harm.
+        in_order = {"enable_idempotence": False, "max_in_flight_requests_per_connection": 1}
+        return self._make(KafkaProducer, acks="all", **in_order, **overrides)
+
+    def why_unreachable(self) -> str:
+        if cause := self._lasting_cause():
+            return cause
+        protocol = self.config.get("security_protocol", "PLAINTEXT")
+        if _failures.mention("Handshake failed"):
+            way = "SASL_PLAINTEXT" if "SASL" in protocol else "PLAINTEXT"
+            return (
+                "the TLS handshake failed. If this port has no TLS, "
+                f"add --kafka-option security_protocol={way}"
+            )
+        if all("time" in text.lower() for text in _failures.recent.copy()):
+            return "there was no answer"
+        return (
+            f"the connection was closed. Is this a Kafka port for {protocol}? "
+            "See --kafka-tls, --kafka-user and --kafka-cert"
+        )
+
+    def _lasting_cause(self) -> str | None:
+        for sign, cause in _CAUSES.items():
+            if _failures.mention(sign):
+                return cause
+        # The client often drops a refusal that arrives together with the end of the connection.
+        if self.config.get("sasl_mechanism") and _failures.mention("socket disconnected"):
+            return "the broker hung up at the login, as it does if the password was refused"
+        return None
+
+    def _make(self, kind: Any, **overrides: Any) -> Any:
+        config = {name: value for name, value in self.config.items() if name in kind.DEFAULT_CONFIG}
+        try:
+            return kind(**config | overrides)
+        except (errors.KafkaConfigurationError, ValueError) as error:
+            raise UsageError(f"--kafka-option: {error}") from None
+        except errors.KafkaError:
+            cause = self.why_unreachable()
+            raise StreamodError(f"cannot connect to Kafka at {self.address}: {cause}") from None
+
+
+def produce(producer: Any, topic: str, letters: list[Letter]) -> list[Any]:
+    """Start sending. Each future's `get` gives the letter's place, or raises KafkaError."""
+    return [
+        producer.send(topic, letter.value, letter.key, list(letter.headers), letter.partition)
+        for letter in letters
+    ]
+
+
+def close_producer(producer: Any) -> None:
+    """Drop what is unsent. The client's own close raises if there is any."""
+    try:
+        producer.close(timeout=0)
+    except errors.KafkaTimeoutError:
+        producer._sender.force_close()
+        producer._closed = True
+
+
+def explain(error: Exception) -> str:
+    """A client's error, for a user."""
+    if isinstance(error, errors.GroupAuthorizationFailedError):
+        return "this user may not read the consumer group"
+    if isinstance(error, errors.TopicAuthorizationFailedError):
+        return "this user lacks the right to the topic"
+    if isinstance(error, errors.SaslAuthenticationFailedError):
+        return _CAUSES["SaslAuthenticationFailed"]
+    if isinstance(error, errors.KafkaTimeoutError):
+        return "the broker did not answer"
+    return str(getattr(error, "description", None) or error).rstrip(".")
+
+
+def topic_partition(partition: tuple[str, int] | None) -> Any:
+    assert partition is not None
+    return TopicPartition(*partition)

@@ -1,0 +1,100 @@
+"""Reads given partitions from given offsets. Every input message passes through here alone."""
+
+import logging
+from operator import attrgetter
+from typing import Any
+
+from kafka import errors
+
+from streamod.daemon.ports import Messages
+from streamod.errors import StreamodError
+from streamod.state.position import name_of
+from streamod_adapters.kafka.clients import Clients, explain, topic_partition
+
+log = logging.getLogger("streamod")
+
+_VALUE, _KEY, _OFFSET = map(attrgetter, ("value", "key", "offset"))
+
+
+class Fetcher:
+    def __init__(self, clients: Clients) -> None:
+        # With no reset policy, the client tells us of a gap instead of jumping it in silence.
+        self._consumer = clients.consumer(auto_offset_reset="none")
+        # The next offset of each partition being read.
+        self.offsets: dict[tuple[str, int], int] = {}
+        self._unreadable: set[tuple[str, int]] = set()
+
+    def add(self, partition: tuple[str, int], offset: int) -> None:
+        self.offsets[partition] = offset
+        self._consumer.assign(list(map(topic_partition, self.offsets)))
+        self._consumer.seek(topic_partition(partition), offset)
+
+    def clear(self) -> None:
+        self.offsets = {}
+        self._consumer.unsubscribe()
+
+    def fetch(self, timeout: float) -> list[Messages]:
+        batches = []
+        for (topic, number), records in self._poll(timeout).items():
+            partition = topic, number
+            self.offsets[partition] = records[-1].offset + 1
+            self._unreadable.discard(partition)
+            values = list(map(_VALUE, records))
+            if None in values:
+                # A tombstone marks a key as deleted, and is no record.
+                records = [record for record in records if record.value is not None]
+                values = list(map(_VALUE, records))
+            keys, offsets = list(map(_KEY, records)), list(map(_OFFSET, records))
+            batches.append(Messages(partition, values, keys, offsets))
+        return batches
+
+    def passed(self, partition: tuple[str, int]) -> int:
+        """Like `offsets`, but also past what yields no message, such as a transaction's marker."""
+        position = self._consumer._subscription.position(topic_partition(partition))
+        return self.offsets[partition] if position is None else int(position.offset)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _poll(self, timeout: float) -> dict[Any, list[Any]]:
+        try:
+            return dict(self._consumer.poll(timeout * 1000))
+        except errors.OffsetOutOfRangeError as error:
+            for part in error.args[0]:
+                self._rewind(part, None)
+        except errors.LogTruncationError as error:
+            for part, safe in error.divergent_offsets.items():
+                self._rewind(part, safe and safe.offset)
+        except errors.CorruptRecordError as error:
+            self._pass_over(error)
+        except errors.KafkaError as error:
+            if not isinstance(error, errors.RetriableError):
+                raise StreamodError(f"cannot read from Kafka: {explain(error)}") from None
+        return {}
+
+    def _rewind(self, part: Any, offset: int | None) -> None:
+        log.warning(
+            "%s no longer has offset %d: its messages expired unread, or it was cut back or made "
+            "anew. Reading on from %s",
+            name_of(part),
+            self.offsets[part],
+            "its oldest message" if offset is None else f"offset {offset}",
+        )
+        if offset is None:
+            self._consumer.seek_to_beginning(part)
+        else:
+            self._consumer.seek(part, offset)
+
+    def _pass_over(self, error: Exception) -> None:
+        """Step an offset at a time to the end of a batch that the client cannot decode."""
+        # The error does not name the partition.
+        batch = self._consumer._fetcher._next_partition_records
+        if batch is None:
+            raise StreamodError(f"cannot read from Kafka: {explain(error)}")
+        part = batch.topic_partition
+        offset = self.passed(part)
+        if part not in self._unreadable:
+            self._unreadable.add(part)
+            log.warning("%s: skipping a corrupt batch from offset %d on", name_of(part), offset)
+        batch.drain()
+        self._consumer.seek(part, offset + 1)

@@ -1,0 +1,181 @@
+"""Membership of the consumer group, on a thread and a client of its own.
+
+The member fetches no messages. So a slow sink or a long restore cannot cost it its place, and the
+daemon never waits for a rebalance or a commit.
+"""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
+from typing import Any
+
+from kafka import OffsetAndMetadata, errors
+
+from streamod.errors import StreamodError
+from streamod.settings import Settings
+from streamod_adapters.kafka.clients import Clients, explain, topic_partition
+
+Part = tuple[str, int]
+
+_TICK_SECONDS = 0.05
+_LAG_SECONDS = 1.0
+_REQUEST_MS = 3000
+# How long a rebalance waits for the daemon to save the partitions that it gives up.
+_RELEASE_SECONDS = 8.0
+_CLOSE_SECONDS = 5.0
+
+
+@dataclass(eq=False)
+class Term:
+    """One assignment of partitions, from one rebalance to the next."""
+
+    partitions: list[Part]
+    # Where each partition starts. The broker has confirmed that these were still ours.
+    starts: dict[Part, int] = field(default_factory=dict)
+    ends: dict[Part, int] = field(default_factory=dict)
+    over: bool = False
+    # The group has gone on without waiting for us.
+    lost: bool = False
+    released: Event = field(default_factory=Event)
+
+
+class Group:
+    def __init__(self, clients: Clients, settings: Settings, known: set[Part]) -> None:
+        self.term: Term | None = None
+        # When a broker last answered, by the monotonic clock.
+        self.heard = time.monotonic()
+        self.failure: Exception | None = None
+        self._settings, self._known = settings, known
+        self._consumer = clients.consumer(group_id=settings.group)
+        # The public `poll` can drop a join that ends between two calls, and runs its listeners
+        # where nothing can be committed. So we drive the coordinator that it wraps.
+        self._coordinator = self._consumer._coordinator
+        self._requests: SimpleQueue[tuple[Term, Part, int | None]] = SimpleQueue()
+        self._uncommitted: dict[Part, int | None] = {}
+        self._lag_due = 0.0
+        self._closing = Event()
+        self._thread = Thread(target=self._run, name="streamod-group", daemon=True)
+
+    def join(self) -> None:
+        self._consumer.subscribe(list(self._settings.topic))
+        self.heard = time.monotonic()
+        self._thread.start()
+
+    def commit(self, term: Term, partition: Part, offset: int | None) -> None:
+        """A term's first commit sets the partition's start. None asks the group for that."""
+        self._requests.put((term, partition, offset))
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._thread.ident is None:
+            self._consumer.close()
+        else:
+            self._thread.join(_CLOSE_SECONDS)
+
+    def _run(self) -> None:
+        while not self._closing.is_set():
+            try:
+                self._step()
+            except Exception as error:
+                if not _may_pass(error):
+                    group = self._settings.group
+                    said = StreamodError(f"cannot work in the group {group}: {explain(error)}")
+                    self.failure = said if isinstance(error, errors.KafkaError) else error
+                    break
+                self._closing.wait(4 * _TICK_SECONDS)
+        with suppress(errors.KafkaError):
+            self._commit_requested(0)
+        with suppress(errors.KafkaError):
+            self._consumer.close(timeout_ms=_REQUEST_MS)
+
+    def _step(self) -> None:
+        if self.term and self._coordinator.need_rejoin():
+            self._end(self.term)
+        if self.term is None:
+            self._rejoin()
+            return
+        self._coordinator.poll_heartbeat()
+        self._commit_requested(_TICK_SECONDS)
+        if time.monotonic() >= self._lag_due:
+            self._lag_due = time.monotonic() + _LAG_SECONDS
+            if self.term.partitions:
+                parts = list(map(topic_partition, self.term.partitions))
+                self.term.ends = self._consumer.end_offsets(parts, _REQUEST_MS)
+            elif self._coordinator.coordinator_unknown():
+                return
+            self.heard = time.monotonic()
+
+    def _end(self, term: Term) -> None:
+        term.lost = self._consumer.group_metadata().generation_id < 0
+        term.over = True
+        deadline = time.monotonic() + _RELEASE_SECONDS
+        while not (term.lost or term.released.wait(_TICK_SECONDS) or self._closing.is_set()):
+            self.heard = time.monotonic()
+            if self.heard > deadline:
+                break
+        if not term.lost:
+            with suppress(errors.KafkaError):
+                self._commit_requested(0)
+        term.lost, self.term = True, None
+        self._uncommitted.clear()
+
+    def _rejoin(self) -> None:
+        for topic in self._settings.topic:
+            # A leader that has yet to hear of a topic would assign none of it.
+            self._consumer.partitions_for_topic(topic)
+        self._coordinator.request_rejoin()
+        while not self._coordinator.ensure_active_group(timeout_ms=_REQUEST_MS):
+            if self._closing.is_set():
+                return
+            if not self._coordinator.coordinator_unknown():
+                self.heard = time.monotonic()
+        self.heard, self._lag_due = time.monotonic(), 0.0
+        self.term = Term(sorted((part[0], part[1]) for part in self._consumer.assignment()))
+
+    def _commit_requested(self, timeout: float) -> None:
+        with suppress(Empty):
+            while True:
+                term, partition, offset = self._requests.get(timeout=timeout)
+                timeout = 0
+                if term is self.term:
+                    self._uncommitted[partition] = offset
+        if not (self.term and self._uncommitted):
+            return
+        offsets = {
+            partition: self._first_offset(partition) if offset is None else offset
+            for partition, offset in self._uncommitted.items()
+        }
+        self._uncommitted.update(offsets)
+        self._consumer.commit(
+            {topic_partition(part): OffsetAndMetadata(at, "", -1) for part, at in offsets.items()},
+            _REQUEST_MS,
+        )
+        self._uncommitted.clear()
+        self.term.starts = offsets | self.term.starts
+
+    def _first_offset(self, partition: Part) -> int:
+        part = topic_partition(partition)
+        offset: Any = self._consumer.committed(part, timeout_ms=_REQUEST_MS)
+        if offset is None:
+            # All of a partition that was added while we ran is new.
+            latest = self._settings.start == "latest" and partition in self._known
+            find = self._consumer.end_offsets if latest else self._consumer.beginning_offsets
+            offset = find([part], _REQUEST_MS)[part]
+        return int(offset)
+
+
+def _may_pass(error: Exception) -> bool:
+    lasting = (
+        errors.AuthorizationError,
+        errors.SaslAuthenticationFailedError,
+        errors.InvalidSessionTimeoutError,
+        errors.InvalidGroupIdError,
+        errors.InconsistentGroupProtocolError,
+        errors.GroupMaxSizeReachedError,
+        errors.FencedInstanceIdError,
+        errors.UnsupportedVersionError,
+        errors.IncompatibleBrokerVersion,
+    )
+    return isinstance(error, errors.KafkaError) and not isinstance(error, lasting)

@@ -1,0 +1,143 @@
+"""Topics as sinks: one for incidents, one for messages that could not be read."""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable
+from itertools import islice
+from threading import Condition, Thread
+from typing import Generic, TypeVar
+
+import msgspec
+from kafka import errors
+
+from streamod.outcome import Incident, Outcome, Rejection
+from streamod.state.position import Partition
+from streamod_adapters.kafka.clients import Clients, Letter, close_producer, explain, produce
+
+log = logging.getLogger("streamod")
+Item = TypeVar("Item")
+
+_MAX_QUEUE = 10_000
+_MAX_QUEUE_BYTES = 2**26
+_BATCH = 500
+# How much of a record is sent. It is halved while the broker finds a message too large.
+_RECORD_LIMIT, _LEAST_RECORD_LIMIT = 2**20, 64
+_LONGEST_PAUSE = 5.0
+_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+
+
+class _TopicSink(ABC, Generic[Item]):
+    """Sends in order from its own thread, and tries until the broker has each message."""
+
+    def __init__(self, clients: Clients, topic: str) -> None:
+        self._topic = topic
+        self._producer = clients.producer()
+        self._queue: deque[tuple[Item, int]] = deque()
+        self._queued_bytes = 0
+        self._changed = Condition()
+        self._closed = False
+        self._limit = _RECORD_LIMIT
+        Thread(target=self._run, name=f"streamod-{topic}", daemon=True).start()
+
+    @abstractmethod
+    def _items(self, outcome: Outcome) -> Iterable[tuple[Item, int]]:
+        """What to send of an outcome, each with the size of its record."""
+
+    @abstractmethod
+    def _letter(self, item: Item, limit: int) -> Letter:
+        """The message for an item, with at most `limit` of its record."""
+
+    def send(self, outcome: Outcome) -> None:
+        if items := list(self._items(outcome)):
+            with self._changed:
+                self._queue.extend(items)
+                self._queued_bytes += sum(size for _, size in items)
+                self._changed.notify_all()
+
+    def full(self) -> bool:
+        return len(self._queue) >= _MAX_QUEUE or self._queued_bytes >= _MAX_QUEUE_BYTES
+
+    def confirm(self, timeout: float) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._queue, timeout)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        close_producer(self._producer)
+
+    def _run(self) -> None:
+        pause = 0.0
+        while batch := self._next_batch():
+            try:
+                self._deliver(batch)
+            except errors.KafkaError as error:
+                if isinstance(error, _TOO_LARGE) and self._limit > _LEAST_RECORD_LIMIT:
+                    self._limit //= 2
+                    continue
+                if not pause and not self._closed:
+                    log.warning("cannot send to %s: %s; retrying", self._topic, explain(error))
+                pause = min(2 * pause or 0.1, _LONGEST_PAUSE)
+                time.sleep(pause)
+            else:
+                if pause:
+                    log.info("sending to %s again", self._topic)
+                pause = 0.0
+
+    def _next_batch(self) -> list[Item]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._closed)
+            if self._closed:
+                return []
+            # A large record goes alone, so that a refusal of it sends nothing else twice.
+            batch: list[Item] = []
+            for item, size in islice(self._queue, _BATCH):
+                large = size > min(self._limit, 2**13)
+                if large and batch:
+                    break
+                batch.append(item)
+                if large:
+                    break
+            return batch
+
+    def _deliver(self, batch: list[Item]) -> None:
+        letters = [self._letter(item, self._limit) for item in batch]
+        for future in produce(self._producer, self._topic, letters):
+            future.get()
+            with self._changed:
+                self._queued_bytes -= self._queue.popleft()[1]
+                self._changed.notify_all()
+
+
+class AlertSink(_TopicSink[Incident]):
+    def _items(self, outcome: Outcome) -> Iterable[tuple[Incident, int]]:
+        return ((incident, len(incident.record)) for incident in outcome.incidents)
+
+    def _letter(self, item: Incident, limit: int) -> Letter:
+        if len(item.record) > limit:
+            item = msgspec.structs.replace(item, record=item.record[:limit] + "…")
+        return Letter(item.id.encode(), msgspec.json.encode(item))
+
+
+class DeadLetterSink(_TopicSink[tuple[Partition, Rejection]]):
+    def _items(self, outcome: Outcome) -> Iterable[tuple[tuple[Partition, Rejection], int]]:
+        return (((outcome.partition, bad), len(bad.raw)) for bad in outcome.rejections)
+
+    def _letter(self, item: tuple[Partition, Rejection], limit: int) -> Letter:
+        partition, rejection = item
+        assert partition
+        about = {
+            "topic": partition[0],
+            "partition": partition[1],
+            "offset": rejection.position,
+            "cause": rejection.cause,
+            "detail": rejection.detail[:500],
+        }
+        if len(rejection.raw) > limit or rejection.cause == "too_long":
+            about["truncated"] = "true"
+        headers = tuple((f"streamod.{name}", str(value).encode()) for name, value in about.items())
+        key = f"{partition[0]}/{partition[1]}/{rejection.position}"
+        return Letter(key.encode(), rejection.raw[:limit], headers)

@@ -1,0 +1,117 @@
+"""Checks the topics at start, and creates those that streamod writes."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from kafka import errors
+from kafka.admin import ConfigResource, ConfigResourceType
+
+from streamod.errors import StreamodError, UsageError
+from streamod.settings.declare import suggest
+from streamod_adapters.kafka.clients import Clients, explain
+
+log = logging.getLogger("streamod")
+
+_CHUNK_BYTES = 2**19
+_STATE_TOPIC = {
+    "num_partitions": 8,
+    "configs": {
+        "cleanup.policy": "compact",
+        # Only closed segments are compacted, and snapshots go out of date quickly.
+        "segment.ms": "600000",
+        "segment.bytes": str(2**27),
+        "delete.retention.ms": "3600000",
+        # A snapshot stays whole while another copy may be reading it.
+        "min.compaction.lag.ms": "300000",
+    },
+}
+
+
+class StateLayout(NamedTuple):
+    topic: str
+    partitions: int
+    chunk_bytes: int
+
+
+class Topics:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
+        self._admin = clients.admin()
+
+    def to_read(self, names: Sequence[str]) -> set[tuple[str, int]]:
+        """These topics' partitions."""
+        partitions = set()
+        for name in names:
+            with self._explained(f"read the topic {name}"):
+                topic = self._describe(name, "READ")
+                if topic is None:
+                    near = suggest(name, self._admin.list_topics())
+                    raise UsageError(f"Kafka at {self._clients.address} has no topic {name}{near}")
+            partitions |= {(name, part["partition_index"]) for part in topic["partitions"]}
+        return partitions
+
+    def to_write(self, name: str) -> None:
+        self._ensure(name, {}, "WRITE")
+
+    def for_state(self, name: str) -> StateLayout:
+        topic = self._ensure(name, _STATE_TOPIC, "READ", "WRITE")
+        with self._explained(f"read the settings of the topic {name}"):
+            resource = ConfigResource(ConfigResourceType.TOPIC, name)
+            found = self._admin.describe_configs([resource], config_filter="all")["topic"][name]
+        # Without the right to see its settings, the topic is taken to be as documented.
+        configs = {key: config["value"] for key, config in found.items()}
+        if (policy := configs.get("cleanup.policy", "compact")) != "compact":
+            raise UsageError(
+                f"the topic {name} has cleanup.policy={policy}, under which snapshots expire. "
+                "Set it to compact, or give another --state-topic"
+            )
+        room = int(configs.get("max.message.bytes", 2 * _CHUNK_BYTES)) // 2
+        room = min(room, self._clients.config.get("max_request_size", 2 * _CHUNK_BYTES) // 2)
+        return StateLayout(name, len(topic["partitions"]), min(room, _CHUNK_BYTES))
+
+    def close(self) -> None:
+        self._admin.close()
+
+    def _ensure(self, name: str, recipe: dict[str, Any], *rights: str) -> dict[str, Any]:
+        with self._explained(f"write to the topic {name}"):
+            if topic := self._describe(name, *rights):
+                return topic
+        with self._explained(f"create the topic {name}, which does not exist"):
+            try:
+                self._admin.create_topics({name: recipe})
+                log.info("created the topic %s", name)
+            except errors.TopicAlreadyExistsError:
+                pass  # Another copy was quicker.
+            self._admin.wait_for_topics([name], 30_000)
+            topic = self._describe(name, *rights)
+            if topic is None:
+                raise errors.UnknownTopicOrPartitionError
+            return topic
+
+    def _describe(self, name: str, *rights: str) -> dict[str, Any] | None:
+        topic: dict[str, Any] = self._admin.describe_topics([name])[0]
+        error = errors.for_code(topic["error_code"])
+        if error is errors.UnknownTopicOrPartitionError:
+            return None
+        if error is not errors.NoError:
+            raise error
+        granted = topic.get("authorized_operations")
+        if granted and not set(rights) <= set(granted):
+            raise errors.TopicAuthorizationFailedError
+        return topic
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except (errors.KafkaConnectionError, errors.NodeNotReadyError):
+            brokers = self._admin._manager.cluster.brokers()
+            named = ", ".join(f"{broker.host}:{broker.port}" for broker in brokers)
+            raise StreamodError(
+                f"Kafka at {self._clients.address} sends its clients on to {named} "
+                f"(its advertised.listeners), where {self._clients.why_unreachable()}"
+            ) from None
+        except errors.KafkaError as error:
+            raise StreamodError(f"cannot {action}: {explain(error)}") from None
