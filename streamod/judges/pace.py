@@ -19,7 +19,7 @@ from streamod.settings.detection import Detection
 # bursts has the gap between its bursts. It is steady once it has lasted many such gaps.
 _STEADY, _MEMORY = 50, 500
 # A silence is this many usual gaps, and this many seconds.
-_GAPS, _SHORTEST_SILENCE = 12.0, 20.0
+_GAPS, _SHORTEST_SILENCE = 16.0, 20.0
 # A rate must be off by this factor, which is far beyond the counting noise of a bucket.
 _FACTOR = math.log(2.5)
 

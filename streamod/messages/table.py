@@ -41,6 +41,6 @@ def place(rows: Ints, key: int) -> int:
 
 @inlined
 def mixed(digest: int, value: int) -> int:
-    """`digest` with one more value in it. For kernels only, where products wrap around."""
-    digest = (digest ^ value) * 0x2545F4914F6CDD1D
-    return digest ^ (digest >> 29)
+    """`digest` with one more value in it. Only unsigned products may wrap around."""
+    product = np.uint64(digest ^ value) * np.uint64(0x2545F4914F6CDD1D)
+    return int(np.int64(product ^ (product >> np.uint64(29))))

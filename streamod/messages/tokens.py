@@ -240,7 +240,7 @@ def _quantity(text: Bytes, at: int, end: int, lexicon: Ints) -> tuple[float, flo
 @kernel
 def _hash(text: Bytes, start: int, end: int) -> int:
     """The same in upper and lower case."""
-    digest = 0
+    digest = end - start
     for at in range(start, end):
-        digest = (digest + (text[at] | _LOWER)) * 0x100000001B3
-    return mixed(digest, end - start)
+        digest = mixed(digest, text[at] | _LOWER)
+    return digest

@@ -138,7 +138,7 @@ def test_regular_metric_may_miss_samples(rng):
     clock = 300.0 * np.flatnonzero(rng.random(20_000) > 0.05)
     judge = EventJudge()
     assert not judge.judge(stream(clock=clock), SETTINGS).scores.any()
-    assert judge.silence_limit(SETTINGS) == pytest.approx((3600, 300), rel=0.2)
+    assert judge.silence_limit(SETTINGS) == pytest.approx((4800, 300), rel=0.2)
 
 
 def test_stream_of_bursts_has_no_silence_limit(rng):
