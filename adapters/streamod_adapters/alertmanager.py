@@ -19,7 +19,7 @@ import msgspec
 from streamod.incidents.wording import describe
 from streamod.outcome import Incident
 from streamod.settings.service import Service
-from streamod_adapters.posting.endpoint import Endpoint, RequestFailed, http_date
+from streamod_adapters.posting.endpoint import Endpoint, Fault, RequestFailed, http_date
 from streamod_adapters.posting.sink import PostingSink
 from streamod_adapters.posting.text import inert, one_line
 
@@ -159,16 +159,20 @@ class AlertmanagerSink(PostingSink):
                 endings = [now >= self._release_time(alert, lane) for alert in alerts]
                 body = [self._body(alert, lane, now) for alert in alerts]
             self._endpoints[lane].post(json.dumps(body).encode(), "/api/v2/alerts")
-        except RequestFailed:
-            with self._changed:
-                for incident in incidents:
-                    if alert := self._alerts.get(incident.id):
-                        alert.copies[lane].since = math.inf
+        except RequestFailed as failure:
+            if failure.fault is not Fault.MESSAGE:
+                self._restart_holds(lane, incidents)
             raise
         with self._changed:
             for alert, ending in zip(alerts, endings, strict=True):
                 if self._alerts.get(alert.incident.id) is alert:
                     self._accept(alert, lane, ending)
+
+    def _restart_holds(self, lane: int, incidents: list[Incident]) -> None:
+        with self._changed:
+            for incident in incidents:
+                if alert := self._alerts.get(incident.id):
+                    alert.copies[lane].since = math.inf
 
     def _accept(self, alert: _Alert, lane: int, ending: bool) -> None:
         now, name, copy = time.monotonic(), alert.incident.id, alert.copies[lane]

@@ -158,7 +158,8 @@ class _Trouble:
         now, cause = time.monotonic(), str(failure)
         if cause not in self._logged or now - self._logged[cause] >= REMINDER:
             self._logged[cause] = now
-            log.warning("cannot deliver to %s: %s. Trying again", self._name, cause)
+            limit = f" for {PATIENCE / 60:g} minutes" if failure.fault is Fault.SETTINGS else ""
+            log.warning("cannot deliver to %s: %s. Trying again%s", self._name, cause, limit)
         self._pause = min(max(2 * self._pause, FIRST_PAUSE), LONGEST_PAUSE)
         return max(self._pause, min(failure.retry_after, LONGEST_RETRY_AFTER))
 

@@ -1,0 +1,121 @@
+"""The real command, with its sinks and its metrics."""
+
+import json
+import signal
+import socket
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from support import monitoring
+from support.broker import eventually, free_ports
+from support.command import SPIKE, as_lines, healthy, json_lines, started, streamod
+from support.monitoring import alerts, get, notified, query, scrape
+from support.receiver import Receiver
+
+FAULT = as_lines([*healthy(1500), SPIKE])
+CALM = as_lines(healthy(300, seed=1))
+
+
+def spiked(found):
+    return [alert for alert in found if "7777" in alert["annotations"]["record"]]
+
+
+def panel_queries():
+    values = {"$job": "any", "$instance": ".+", "$__rate_interval": "1m", "$__range": "1h"}
+    for panel in monitoring.panels():
+        for promql in (target["expr"] for target in panel["targets"]):
+            for variable, value in values.items():
+                promql = promql.replace(variable, value)
+            yield promql
+
+
+@pytest.mark.monitoring
+def test_a_fault_is_notified_shown_on_every_panel_and_resolved(receiver, tmp_path):
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    with ExitStack() as stack:
+        manager = stack.enter_context(monitoring.alertmanager(tmp_path, receiver))
+        prometheus = stack.enter_context(monitoring.prometheus(tmp_path, address))
+        flags = ["--metrics", address, "--alertmanager", manager, "--checkpoint", 0.5]
+        daemon = stack.enter_context(started("run", *flags, "--state", tmp_path / "state"))
+        eventually(lambda: get(f"http://{address}/readyz")[0] == 200, "readiness")
+        eventually(lambda: query(prometheus, "streamod_records_total == 0"), "a first scrape")
+
+        daemon.stdin.write(FAULT + b"{broken\n")
+        eventually(lambda: spiked(notified(receiver, "firing")), "the notification")
+        rule = 'ALERTS{alertname="StreamodIncident", field="ms"}'
+        eventually(lambda: query(prometheus, rule), "the rule for incidents")
+        for promql in panel_queries():
+
+            def has_data(promql=promql):
+                return any(row["value"][1] != "NaN" for row in query(prometheus, promql))
+
+            eventually(has_data, f"data for {promql}", 30)
+        assert query(prometheus, "streamod_records_total == 1501")
+        assert not query(prometheus, 'ALERTS{alertname!="StreamodIncident", alertstate="firing"}')
+        text = get(f"http://{address}/metrics")[1]
+        monitoring.check("promtool", "check", "metrics", input=text)
+
+        daemon.stdin.write(CALM)
+        eventually(lambda: spiked(notified(receiver, "resolved")), "the resolution", 60)
+
+
+@pytest.mark.monitoring
+def test_an_incident_stays_open_over_a_restart_and_then_resolves(receiver, tmp_path):
+    with monitoring.alertmanager(tmp_path, receiver) as manager:
+        command = ("run", "--alertmanager", manager, "--state", tmp_path / "state")
+        with started(*command) as daemon:
+            daemon.stdin.write(FAULT)
+            eventually(lambda: spiked(notified(receiver, "firing")), "the notification")
+            daemon.send_signal(signal.SIGTERM)
+            assert daemon.wait(60) == 0
+        (left,) = spiked(alerts(manager))
+        with started(*command) as daemon:
+
+            def renewed():
+                return spiked(alerts(manager))[0]["updatedAt"] != left["updatedAt"]
+
+            eventually(renewed, "the restored incident to be sent")
+            assert not spiked(notified(receiver, "resolved"))
+            daemon.stdin.write(CALM)
+            eventually(lambda: spiked(notified(receiver, "resolved")), "the resolution", 60)
+        assert not spiked(alerts(manager))
+
+
+def test_a_hung_webhook_shows_in_the_metrics_and_fails_no_probe(receiver):
+    (port,) = free_ports(1)
+    url = f"http://127.0.0.1:{port}"
+    receiver.awake.clear()
+    with Receiver() as chat:
+        secrets = {"STREAMOD_WEBHOOK": f"{receiver.url}/s3cret", "STREAMOD_SLACK": chat.url}
+        with started("run", "--metrics", port, "--sink-timeout", 0.5, env=secrets) as daemon:
+            daemon.stdin.write(FAULT + CALM)
+            daemon.stdin.close()
+            eventually(lambda: "Resolved" in json.dumps(chat.accepted), "Slack, meanwhile")
+            failures = ("streamod_sink_failures_total", "1", "webhook")
+            eventually(lambda: scrape(url)[failures], "a time-out")
+            assert scrape(url)["streamod_sink_queued_messages", "webhook"] >= 2
+            assert get(f"{url}/healthz")[0] == 200
+            with pytest.raises(subprocess.TimeoutExpired):
+                daemon.wait(0.2)
+            receiver.awake.set()
+            assert daemon.wait(60) == 0
+            printed, log = json_lines(daemon.stdout.read()), daemon.stderr.read()
+    assert all(event | {"labels": {}} in receiver.accepted for event in printed)
+    assert {event["status"] for event in printed} == {"firing", "resolved"}
+    assert (b"no answer in 0.5 s" in log, b"s3cret" in log) == (True, False)
+
+
+def test_a_run_whose_incident_was_refused_fails(receiver):
+    receiver.answer = lambda body: 400
+    done = streamod("run", "--webhook", receiver.url, input=FAULT, code=1)
+    assert "will not get incident" in done.stderr
+    assert b"7777" in done.stdout
+
+
+def test_a_port_in_use_gives_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        (line,) = streamod("run", "--metrics", port, code=1).stderr.splitlines()
+    assert f"127.0.0.1:{port}: Address already in use" in line
