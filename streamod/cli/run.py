@@ -26,11 +26,11 @@ def command(loaded: Loaded, files: tuple[str, ...]) -> None:
 
     from streamod.cli.monitor import Monitor
     from streamod.cli.tally import Tally
-    from streamod.cli.wiring import make_daemon, reads_keyboard
+    from streamod.cli.wiring import make_daemon, posting_sinks, reads_keyboard
 
     messages.announce_compiling()
-    tally = Tally()
-    daemon = make_daemon(loaded.settings, files, tally)
+    tally, posting = Tally(), posting_sinks(loaded.settings)
+    daemon = make_daemon(loaded.settings, files, [tally], posting)
     typing = reads_keyboard(loaded.settings, files)
     if typing:
         messages.log.info("reading from the keyboard until Ctrl-D; name a file, or pipe one in")
@@ -48,3 +48,5 @@ def command(loaded: Loaded, files: tuple[str, ...]) -> None:
         tally.require_records()
     ending = f"stopped by {signals.received.name}" if signals.received else "end of input"
     tally.summarize(ending, daemon.status.health.incidents_firing)
+    for sink in posting:
+        sink.raise_if_dropped()

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from streamod.daemon.loop import Daemon
 from streamod.daemon.ports import Sink, Source, Store
@@ -13,12 +14,49 @@ from streamod.settings import Settings, make_settings
 from streamod_adapters.stdio.sink import StdoutSink
 from streamod_adapters.stdio.stream import stdout
 
+if TYPE_CHECKING:
+    from streamod_adapters.posting.sink import PostingSink
 
-def make_daemon(settings: Settings, files: Sequence[str], tally: Sink) -> Daemon:
+
+def make_daemon(
+    settings: Settings,
+    files: Sequence[str],
+    sinks: Sequence[Sink],
+    posting: "Sequence[PostingSink]",
+) -> Daemon:
+    if files and settings.kafka:
+        raise UsageError("give files or --kafka, not both")
     output = StdoutSink(settings.emit, stdout())
-    source, sinks, store = _input(settings, files)
+    exporter = None
+    if settings.metrics_address:
+        from streamod_adapters.prometheus import Exporter
+
+        # It comes before the source, so that probes are answered while that connects.
+        exporter = Exporter(settings.metrics_address, posting)
+        sinks = [*sinks, exporter]
+    source, own_sinks, store = _input(settings, files)
     # Standard output is last, so that the other sinks are still served when it fails.
-    return Daemon(settings, source, [tally, *sinks, output], store)
+    daemon = Daemon(settings, source, [*sinks, *posting, *own_sinks, output], store)
+    if exporter:
+        exporter.status = lambda: daemon.status
+    return daemon
+
+
+def posting_sinks(settings: Settings) -> "list[PostingSink]":
+    sinks: list[PostingSink] = []
+    if settings.alertmanager:
+        from streamod_adapters.alertmanager import AlertmanagerSink
+
+        sinks.append(AlertmanagerSink(settings))
+    if settings.webhook:
+        from streamod_adapters.webhook import WebhookSink
+
+        sinks.append(WebhookSink(settings.webhook, settings))
+    if settings.slack:
+        from streamod_adapters.webhook import SlackSink
+
+        sinks.append(SlackSink(settings.slack, settings))
+    return sinks
 
 
 def reads_keyboard(settings: Settings, files: Sequence[str]) -> bool:
@@ -30,8 +68,6 @@ def _input(settings: Settings, files: Sequence[str]) -> tuple[Source, Sequence[S
         from streamod_adapters.files import FileSource
 
         return FileSource(files, settings), [], None
-    if files:
-        raise UsageError("give files or --kafka, not both")
     from streamod_adapters.kafka import connect
 
     connected = connect(settings)
