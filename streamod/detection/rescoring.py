@@ -1,11 +1,12 @@
 """One rescoring of a window by FNOD, INFLOF or LOF, and the scoring of arrivals against it."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from streamod.arrays import Floats, Indices
+from streamod.arrays import Floats, Indices, Ints
 from streamod.detection import factors as definitions
 from streamod.detection.arrivals import Densities, arrival_factors
 from streamod.detection.calibration import fence
@@ -15,9 +16,6 @@ from streamod.detection.scaling import spread_out
 from streamod.neighbors import Neighbors, search
 from streamod.settings.detection import Detection
 
-# The threshold is at least this many times the usual value: the first in a window of distinct
-# records, rising to the second in one of copies, which has no tail to measure.
-_LEAST_RATIO, _LEAST_RATIO_AMONG_COPIES = 1.5, 5.0
 _CALIBRATION_SAMPLE = 16_384
 # The score of what would be an outlier, were its change not too small to matter.
 _ALMOST = 0.99
@@ -45,14 +43,16 @@ class Rescored:
         kept = prune(graph, settings)
         if settings.method == "fnod":
             factors = definitions.fnod(graph, graph.neighbors, kept)
-            sizes = graph.radii(graph.neighbors)
+            # Distant records that have company get no FNOD of zero, so they set no example.
+            one_way = 1 - definitions.mutual_counts(graph.neighbors) / (graph.k + 1)
+            sizes = graph.radii(graph.neighbors) * one_way
         else:
             is_lof = settings.method == "lof"
             factors = sizes = definitions.lof(graph) if is_lof else definitions.inflof(graph)
         known = np.flatnonzero(graph.searched if graph.searched.all() else kept)
         known = known[spread_out(len(known), _CALIBRATION_SAMPLE)]
-        copies = np.count_nonzero(graph.neighbors.squares[known, -1] == 0) / len(known)
-        threshold = _threshold(sizes[known], copies) * settings.caution
+        ratio = _healthy_ratio(graph.neighbors, known)
+        threshold = _threshold(np.sort(sizes[known]), ratio, settings)
         return cls(graph, settings.method, threshold, np.where(kept, factors, np.nan))
 
     @cached_property
@@ -119,11 +119,29 @@ class Rescored:
         return scores
 
 
-def _threshold(sizes: Floats, copies: float) -> float:
-    """Ratios and distances have tails like powers, whose logarithms `fence` can measure."""
-    logarithms = np.sort(np.log(sizes))
-    ratio = _LEAST_RATIO + copies * (_LEAST_RATIO_AMONG_COPIES - _LEAST_RATIO)
-    return float(max(np.exp(fence(logarithms)), np.exp(logarithms[len(sizes) // 2]) * ratio))
+def _threshold(ordered: Floats, healthy_ratio: float, settings: Detection) -> float:
+    """An INFLOF or LOF is a ratio already; FNOD's d(p) is set against the window's large ones."""
+    usual = large = 1.0
+    if settings.method == "fnod":
+        usual, large = ordered[len(ordered) // 2], ordered[int(0.99 * (len(ordered) - 1))]
+    # The tails are heavier than the exponential one that `fence` assumes; their roots' are not.
+    limit = max(fence(np.sqrt(ordered)) ** 2, large * healthy_ratio)
+    # Caution scales the margin, so no sensitivity makes an outlier of a usual record.
+    return float(usual + (limit - usual) * settings.caution)
+
+
+def _healthy_ratio(neighbors: Neighbors, rows: Ints) -> float:
+    """How many times sparser than its neighbours the outermost healthy record may be.
+
+    In few dimensions only a handful of records lie at the edge, too few to show in a quantile.
+    The dimension is read from how distance grows between the k/2-th neighbour and the k-th, so
+    redundant columns do not count. Copies count as one dimension.
+    """
+    k = neighbors.squares.shape[1]
+    inner, outer = neighbors.squares[rows, k // 2 - 1], neighbors.squares[rows, -1]
+    growth = np.divide(inner, outer, out=np.zeros_like(inner), where=outer > 0).mean()
+    inverse_dimension = math.log(max(growth, 1e-9)) / (2 * math.log(k // 2 / k))
+    return max(1 + 9 * min(inverse_dimension, 1), 1.5)
 
 
 def _fnod_scores(steps: Floats, sizes: Floats) -> Floats:
