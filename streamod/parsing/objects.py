@@ -1,52 +1,150 @@
-"""Records from Python objects."""
+"""Records from Python objects. They are read as their JSON would be."""
 
-import math
 from collections.abc import Mapping, Sequence
+from datetime import date, time, timedelta
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
+from streamod.arrays import Floats
+from streamod.errors import UsageError
+from streamod.parsing import json_lines
+from streamod.parsing.assembly import Assembler, no_records, verbatim_fields
+from streamod.parsing.cells import Cells
+from streamod.parsing.clock import may_hold_epoch
+from streamod.parsing.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME
+from streamod.parsing.lines import POSITION, Lines
+from streamod.parsing.raw import LazyTexts, raw_lines
 from streamod.parsing.records import Column, Records
-from streamod.parsing.timestamps import is_timestamp, seconds
+from streamod.parsing.report import Report
 from streamod.settings import Settings
+
+_NUMBERS = {float, int, np.float64, np.int64}
+_AS_THEY_ARE = {float, int, bool, type(None)}
+_encode = msgspec.json.Encoder().encode
 
 
 class ObjectReader(Struct):
-    time_field: str | None = None
-    count: int = 0
+    """Positions count the records from 1.
+
+    >>> ObjectReader().read([{"cpu": {"user": "12%"}}], Settings()).columns["cpu.user"].numbers
+    array([12.])
+    """
+
+    assembler: Assembler = field(default_factory=Assembler)
+
+    @property
+    def time_field(self) -> str | None:
+        return self.assembler.clock.name
 
     def read(self, rows: Sequence[Mapping[Any, Any]], settings: Settings) -> Records:
-        n = len(rows)
-        times, columns = np.full(n, np.nan), dict[str, Column]()
-        for at, row in enumerate(rows):
-            for name, value in row.items():
-                name = str(name)
-                if name in ("time", "timestamp", "ts") and settings.time != "none":
-                    self.time_field = name
-                    stamp = isinstance(value, str) and is_timestamp(value)
-                    times[at] = seconds(value) if stamp else _number(value)
-                    continue
-                if name not in columns:
-                    columns[name] = Column(np.full(n, np.nan))
-                column = columns[name]
-                if name != settings.key and math.isfinite(number := _number(value)):
-                    column.numbers[at] = number
-                elif value is not None and str(value).lower() not in ("", "nan", "n/a", "inf"):
-                    if column.texts is None:
-                        column.texts = np.full(n, None, object)
-                    column.texts[at] = str(value)
-        self.count += n
-        positions = np.arange(self.count - n, self.count) + 1
-        return Records([str(row).encode() for row in rows], positions, times, columns)
+        if not len(rows):
+            return no_records()
+        if set(map(type, rows)) == {dict} and len(shapes := set(map(tuple, rows))) == 1:
+            (names,) = shapes
+            values = list(chain.from_iterable(row.values() for row in rows))
+            if set(map(type, values)) <= _NUMBERS and self._are_plain(names, settings):
+                try:
+                    table = np.array(values, np.float64).reshape(len(rows), len(names))
+                except OverflowError:
+                    return self._read_as_json(rows, settings)
+                return self._read_numbers(names, table.T.copy(), settings)
+        return self._read_as_json(rows, settings)
 
-    def read_columns(self, columns: Mapping[str, Any], settings: Settings) -> Records:
-        rows = zip(*columns.values(), strict=True)
-        return self.read([dict(zip(columns, row, strict=True)) for row in rows], settings)
+    def read_columns(self, columns: Mapping[Any, Any], settings: Settings) -> Records:
+        names, arrays = tuple(columns), [_as_array(column) for column in columns.values()]
+        if len({array.shape[:1] for array in arrays}) > 1 or any(not a.ndim for a in arrays):
+            raise UsageError("the columns must be sequences of one length")
+        if not arrays or not len(arrays[0]):
+            return no_records()
+        numeric = all(array.ndim == 1 and array.dtype.kind in "fiu" for array in arrays)
+        if numeric and self._are_plain(names, settings):
+            return self._read_numbers(names, np.array(arrays, np.float64), settings)
+        lists = [list(array) if array.dtype.kind in "mM" else array.tolist() for array in arrays]
+        rows = [dict(zip(names, row, strict=True)) for row in zip(*lists, strict=True)]
+        return self._read_as_json(rows, settings)
+
+    def _are_plain(self, names: tuple[Any, ...], settings: Settings) -> bool:
+        """Whether numbers under these names are only numbers, so that JSON can be skipped."""
+        special = chain(verbatim_fields(settings), self.assembler.clock.fields)
+        if settings.time not in (None, "none") or any(name in names for name in special):
+            return False
+        return _are_ordinary(names, settings.time is None)
+
+    def _read_numbers(self, names: tuple[str, ...], numbers: Floats, settings: Settings) -> Records:
+        count, assembler = numbers.shape[1], self.assembler
+        numbers[np.isinf(numbers)] = np.nan
+        positions = np.arange(assembler.count + 1, assembler.count + count + 1)
+        for start, stop in assembler.periods(count):
+            assembler.admit(names, stop - start, settings)
+        given = dict(zip(names, numbers, strict=True))
+        columns = {name: Column(given[name]) for name in assembler.names if name in given}
+
+        def render(row: int) -> bytes:
+            return _encode(dict(zip(names, numbers[:, row].tolist(), strict=True)))
+
+        return Records(LazyTexts(range(count), render), positions, np.full(count, np.nan), columns)
+
+    def _read_as_json(self, rows: Sequence[Mapping[Any, Any]], settings: Settings) -> Records:
+        for row in rows:
+            if not isinstance(row, Mapping):
+                raise UsageError(f"a record must be a mapping of fields, not {type(row).__name__}")
+        lines, report = Lines.of([_encode(_plain(row, 0)) for row in rows]), Report()
+        lines.rows[:, POSITION] += self.assembler.count
+        cells, every = Cells(lines.text), np.arange(len(rows))
+        if len(failed := json_lines.scan(lines, every, cells, report)):
+            raise UsageError(f"row {failed[0]}: {report.rejections[0].detail}")
+        raw = raw_lines(lines, every, {})
+        return self.assembler.assemble(lines, every, raw, cells, settings, report)
 
 
-def _number(value: Any) -> float:
-    try:
+@lru_cache(maxsize=64)
+def _are_ordinary(names: tuple[Any, ...], seeking_time: bool) -> bool:
+    return len(names) <= MAX_FIELDS and all(
+        type(name) is str
+        and len(name) <= MAX_NAME
+        and name.isprintable()
+        and not (seeking_time and may_hold_epoch(name))
+        for name in names
+    )
+
+
+def _as_array(column: Any) -> np.ndarray[Any, Any]:
+    # NumPy would make texts of the numbers in a mixed list.
+    if isinstance(column, list | tuple) and not set(map(type, column)) <= _NUMBERS:
+        return np.fromiter(column, object, len(column))
+    return np.asarray(column)
+
+
+def _plain(value: Any, depth: int) -> Any:
+    """A value in the types that JSON has."""
+    if type(value) in _AS_THEY_ARE:
+        return value if type(value) is not int or value.bit_length() <= 1024 else None
+    if isinstance(value, str):
+        return value if type(value) is str and value.isascii() else _text(value)
+    if depth > MAX_DEPTH:
+        raise UsageError(f"a record is nested more than {MAX_DEPTH} deep")
+    if isinstance(value, Mapping):
+        return {_text(name): _plain(item, depth + 1) for name, item in value.items()}
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+        return [_plain(item, depth + 1) for item in value]
+    if isinstance(value, np.timedelta64 | timedelta):
+        seconds = np.timedelta64(value) / np.timedelta64(1, "s")
+        return None if np.isnan(seconds) else f"{seconds}s"
+    if isinstance(value, np.floating):
         return float(value)
-    except (TypeError, ValueError):
-        return math.nan
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind != "M":
+        return _plain(value.item(), depth + 1)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, set | frozenset):
+        return sorted(map(_text, value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else _text(value)
+
+
+def _text(value: Any) -> str:
+    return str(value).encode(errors="replace").decode()

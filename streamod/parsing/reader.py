@@ -1,16 +1,26 @@
-"""Bytes to records."""
+"""Bytes to records, in any format."""
 
-import json
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 from msgspec import Struct, field
 
 from streamod.outcome import Rejection
-from streamod.parsing.objects import ObjectReader
+from streamod.parsing import opening
+from streamod.parsing.assembly import Assembler, no_records
+from streamod.parsing.documents import Indented
+from streamod.parsing.framing import Cutter, clean, cut_messages
+from streamod.parsing.lines import POSITION, Lines
+from streamod.parsing.logs import Log
+from streamod.parsing.raw import raw_lines
 from streamod.parsing.records import Records
-from streamod.parsing.timestamps import is_timestamp
+from streamod.parsing.report import Report
+from streamod.parsing.tables import Table
 from streamod.settings import Settings
+
+# How many rows a table waits for one that shows what "1,234" means in it.
+_DECIMAL_ROWS = 50
 
 
 class Parsed(Struct):
@@ -20,19 +30,39 @@ class Parsed(Struct):
 
 
 class Reader(Struct):
-    rest: bytes = b""
-    line: int = 0
-    header: list[str] = []
-    objects: ObjectReader = field(default_factory=ObjectReader)
+    """One stream's reading. What it yields does not depend on how the bytes are cut.
+
+    >>> reader, settings = Reader(), Settings()
+    >>> reader.feed(b'{"took": "250ms"}\\n{"to', settings).records.columns["took"].numbers
+    array([0.25])
+    """
+
+    cutter: Cutter = field(default_factory=Cutter)
+    # The first lines of an input, until they tell what it is.
+    opening: Lines | None = field(default_factory=Lines)
+    # Kept after its input ends, because the next may be more of its rows.
+    table: Table | None = None
+    log: Log = field(default_factory=Log)
+    assembler: Assembler = field(default_factory=Assembler)
+    # The topics of the notes that have been given.
+    told: list[str] = []
 
     @property
     def time_field(self) -> str | None:
-        return self.objects.time_field
+        return self.assembler.clock.name
+
+    @property
+    def held_position(self) -> int | None:
+        """The earliest line or offset that was taken but is not yet a record or a rejection."""
+        held = [self.opening, self.log.held, self.table and self.table.held]
+        positions = [int(lines.rows[0, POSITION]) for lines in held if lines]
+        positions += [partial.position for partial in self.log.containers.partials if partial]
+        return min(positions, default=None)
 
     def feed(self, data: bytes, settings: Settings) -> Parsed:
-        *lines, self.rest = (self.rest + data).split(b"\n")
-        self.line += len(lines)
-        return self._read(lines, range(self.line - len(lines) + 1, self.line + 1), settings)
+        """Take the next bytes, cut anywhere."""
+        report = Report()
+        return self._read(self.cutter.cut(data, report), settings, report)
 
     def feed_messages(
         self,
@@ -41,39 +71,90 @@ class Reader(Struct):
         offsets: Sequence[int],
         settings: Settings,
     ) -> Parsed:
-        return self._read(values, offsets, settings)
+        """Take whole messages. Their records' positions are the offsets."""
+        lines = cut_messages(values, keys if settings.key == "@key" else None, offsets)
+        return self._read(lines, settings, Report())
 
     def flush(self, settings: Settings) -> Parsed:
-        return self._read([], [], settings)
+        """Release a record that waits for a traceback. What comes of that later is dropped."""
+        return self._read(Lines(), settings, Report(), release=bool(self.log.held))
 
     def end_input(self, settings: Settings) -> Parsed:
-        parsed = self.feed(b"\n", settings)
-        self.line = 0
+        """Release everything. The next input may have another format."""
+        report = Report()
+        lines = self.cutter.cut(b"\n", report) if self.cutter.rest else Lines()
+        parsed = self._read(lines, settings, report, release=True, last=True)
+        self.cutter, self.opening, self.log = Cutter(), Lines(), Log()
         return parsed
 
-    def _read(self, lines: Sequence[bytes], positions: Sequence[int], settings: Settings) -> Parsed:
-        rows, raw, kept, rejections = [], [], [], []
-        for line, position in zip(lines, positions, strict=True):
-            text = line.decode(errors="replace").strip()
-            if not text or text.split(",") == self.header:
-                continue
-            if text[0] == "{":
-                try:
-                    rows.append(json.loads(text))
-                except ValueError as error:
-                    rejections.append(Rejection(position, "malformed", str(error), line[: 2**20]))
-                    continue
-            elif position == 1 and "," in text and " " not in text:
-                self.header = text.split(",")
-                continue
-            elif self.header:
-                rows.append(dict(zip(self.header, text.split(","), strict=False)))
+    def _read(
+        self,
+        lines: Lines,
+        settings: Settings,
+        report: Report,
+        *,
+        release: bool = False,
+        last: bool = False,
+    ) -> Parsed:
+        records = no_records()
+        if lines or release:
+            clean(lines, report)
+            if self.opening is not None:
+                lines = self._open(self.opening, lines, settings, report, last)
+        if self.opening is None and (lines or release):
+            if self.table:
+                scanned = self.table.scan(lines, settings, report, last=last)
             else:
-                first, _, rest = text.partition(" ")
-                stamped = is_timestamp(first)
-                rows.append({"time": first, "message": rest} if stamped else {"message": text})
-            raw.append(line)
-            kept.append(position)
-        records = self.objects.read(rows, settings)
-        records.raw, records.positions = raw, np.array(kept, np.int64)
-        return Parsed(records, rejections, [])
+                scanned = self.log.scan(lines, settings, report, hold=not release, last=last)
+            lines, accepted, tails, cells = scanned
+            raw = raw_lines(lines, accepted, tails)
+            records = self.assembler.assemble(lines, accepted, raw, cells, settings, report)
+        if last and self.assembler.count:
+            self.assembler.clock.check(settings, list(self.assembler.names))
+        notes = {topic: note for topic, note in report.notes.items() if topic not in self.told}
+        self.told += notes
+        report.rejections.sort(key=lambda rejection: rejection.position)
+        return Parsed(records, report.rejections, list(notes.values()))
+
+    def _open(
+        self, earlier: Lines, new: Lines, settings: Settings, report: Report, last: bool
+    ) -> Lines:
+        """Decide what the input is if its lines allow, and return those that are to be read."""
+        lines = earlier + new
+        if settings.pattern or settings.format not in ("auto", "json", "csv", "tsv"):
+            self.opening = self.table = None
+            return lines
+        filled, bodies, verdict = [], [], None
+        for line in map(int, np.flatnonzero(lines.lengths())):
+            if (body := lines.body(line)).strip(b" \t,;"):
+                filled.append(line)
+                bodies.append(body)
+                full = len(bodies) == opening.MAX_PREAMBLE
+                if verdict := opening.judge(bodies, settings.format, self.table, full):
+                    break
+        if not verdict and last and bodies:
+            verdict = opening.judge(bodies, settings.format, self.table, True)
+        if not verdict:
+            self.opening = lines.detach(np.array(filled, np.int64))
+            return Lines()
+        if isinstance(verdict, str):
+            self.opening = self.table = None
+            self.log.indented = Indented() if verdict == "indented" else None
+            return lines
+        table, skipped = verdict
+        rows = Lines(lines.text, lines.rows[filled[skipped - 1] + 1 if skipped else 0 :])
+        if not table.mark:
+            trial, doubts = copy(table), Report()
+            trial.scan(rows.detach(slice(_DECIMAL_ROWS)), settings, doubts, last=True)
+            if "decimal" in doubts.notes:
+                if not (trial.mark or last or len(rows) >= _DECIMAL_ROWS):
+                    self.opening = lines.detach(slice(None))
+                    return Lines()
+                table.mark = trial.mark
+        if not table.headings and table is not self.table:
+            report.note("header", "the table has no header, so its fields are column1, column2...")
+        elif skipped > 1:
+            header = lines.rows[filled[skipped - 1], POSITION]
+            report.note("titles", f"the table's rows start after line {header}")
+        self.opening, self.table = None, table
+        return rows

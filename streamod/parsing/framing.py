@@ -1,0 +1,129 @@
+"""Cutting bytes and messages into lines, and refusing the lines that are not text."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from streamod.arrays import Ints
+from streamod.outcome import Rejection
+from streamod.parsing.limits import MAX_LINE
+from streamod.parsing.lines import BODY, KEY, RAW, Lines, pack
+from streamod.parsing.report import Report
+
+TOO_LONG = f"the line is longer than {MAX_LINE:,} bytes"
+
+_FIRST_BREAK = re.compile(rb"\n|\r(?=[^\r\n])")
+_COLOUR = re.compile(rb"\x1b(?:\[[0-9;:?]*+[A-Za-z]|\(B)")
+_UNREADABLE = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
+
+
+class Cutter(Struct):
+    """Finds the lines of one input, wherever its reads end."""
+
+    count: int = 0
+    rest: bytearray = bytearray()
+    # The line under way is already rejected for its length.
+    skipping: bool = False
+    # Whether a bare carriage return ends a line. The first line decides.
+    returns: bool | None = None
+
+    def cut(self, data: bytes, report: Report) -> Lines:
+        if self.returns is None and (found := _FIRST_BREAK.search(self.rest[-1:] + data)):
+            self.returns = found[0] == b"\r"
+            data, self.rest = bytes(self.rest + data), bytearray()
+        if self.returns:
+            data = data.replace(b"\r", b"\n")
+        if self.skipping:
+            _, ended, data = data.partition(b"\n")
+            self.skipping = not ended
+        lines = Lines()
+        if whole := data.rfind(b"\n") + 1:
+            text = b"".join([self.rest, memoryview(data)[:whole]])
+            ends = _line_feeds(text)
+            lines = Lines.ending_at(text, ends, np.arange(len(ends)) + self.count + 1)
+            self.count += len(ends)
+            self.rest.clear()
+        self.rest += data[whole:]
+        if len(self.rest) > MAX_LINE + len(b"\r"):
+            self.count += 1
+            start = bytes(self.rest[:MAX_LINE])
+            report.rejections.append(Rejection(self.count, "too_long", TOO_LONG, start))
+            self.rest, self.skipping = (
+                bytearray(self.rest[-1:] if self.returns is None else b""),
+                True,
+            )
+        return lines
+
+
+def cut_messages(
+    values: Sequence[bytes], keys: Sequence[bytes | None] | None, offsets: Sequence[int]
+) -> Lines:
+    """The lines of whole messages. A JSON document is one line, however it is laid out."""
+    text, spans = pack(values)
+    ends, message = _line_feeds(text), np.arange(len(values))
+    if len(ends) > len(values):
+        text, spans = pack([_on_one_line(value) for value in values])
+        ends = _line_feeds(text)
+        message = np.searchsorted(spans[:, 1], ends)
+    lines = Lines.ending_at(text, ends, np.array(offsets, np.int64)[message])
+    if keys is not None:
+        text, spans = pack([(key or b"").replace(b"\0", b"\\x00") for key in keys])
+        lines.rows[:, KEY : KEY + 2] = spans[message] + len(lines.text)
+        lines.text += text
+    return lines
+
+
+def clean(lines: Lines, report: Report) -> None:
+    """Reject long and binary lines, and take byte-order marks and colours out of the others."""
+    for line in np.flatnonzero(lines.lengths() > MAX_LINE).tolist():
+        report.rejections.append(lines.reject(line, "too_long", TOO_LONG))
+    text = np.frombuffer(lines.text, np.uint8)
+    low = np.flatnonzero(text < ord(" "))
+    odd = low[(text[low] < ord("\t")) | (text[low] > ord("\r"))]
+    if not lines.text.isascii():
+        marked = lines.having(BOM_UTF8)
+        lines.rows[marked, BODY] += len(BOM_UTF8)
+        lines.rows[marked, RAW] += len(BOM_UTF8)
+        if "\ufffd" in lines.text.decode(errors="replace"):
+            odd = np.union1d(odd, np.flatnonzero(text > 127))
+    suspects, bodies = lines.holding(odd), []
+    for line, body in zip(suspects.tolist(), lines.get(suspects), strict=True):
+        # A log that is truncated under its writer starts again with a run of zeros.
+        plain = without_colours(body).lstrip(b"\0") if body.strip(b"\0") else body
+        if b"\0" in plain or _is_binary(plain):
+            detail = "the line is not UTF-8 text (binary, compressed or UTF-16?)"
+            report.rejections.append(lines.reject(line, "encoding", detail))
+            plain = b""
+        bodies.append(plain)
+    lines.put(suspects, bodies, BODY, RAW)
+
+
+def without_colours(text: bytes) -> bytes:
+    return _COLOUR.sub(b"", text)
+
+
+def _is_binary(line: bytes) -> bool:
+    sample = line[:1024].decode(errors="replace")
+    return len(_UNREADABLE.findall(sample)) > len(sample) / 4
+
+
+def _line_feeds(text: bytes) -> Ints:
+    return np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+
+
+def _on_one_line(value: bytes) -> bytes:
+    value = value.rstrip(b"\r\n")
+    if b"\n" not in value:
+        return value
+    first = value.lstrip().partition(b"\n")[0].strip()
+    try:
+        # A broken document is also one line, and so one rejection.
+        if first != b"{":
+            msgspec.json.decode(value, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return value
+    return b" ".join(map(bytes.strip, value.splitlines())).strip()

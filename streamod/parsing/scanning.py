@@ -1,0 +1,117 @@
+"""What the byte-level kernels share: classes of characters, word lists and a table of spans."""
+
+import secrets
+from collections.abc import Iterable
+
+import numpy as np
+
+from streamod.arrays import Bytes, Indices, Ints
+from streamod.compiled import inlined
+
+TAB, SPACE, QUOTE, APOSTROPHE, PLUS, COMMA, MINUS, POINT, SLASH, ZERO = b"\t \"'+,-./0"
+COLON, LESS, EQUALS, GREATER, BACKSLASH, BAR, UNDERSCORE = b":<=>\\|_"
+OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE, CLOSE_BRACE, OPEN_PAREN, CLOSE_PAREN = b"[]{}()"
+# Set in a lower-case letter, and clear in its capital.
+LOWER = 0x20
+
+_LONGEST_WORD = 13
+
+
+@inlined
+def is_digit(byte: int) -> bool:
+    return (byte >= 0x30) & (byte <= 0x39)
+
+
+@inlined
+def is_letter(byte: int) -> bool:
+    return ((byte | LOWER) >= 0x61) & ((byte | LOWER) <= 0x7A)
+
+
+@inlined
+def is_blank(byte: int) -> bool:
+    return (byte == SPACE) | ((byte >= 0x09) & (byte <= 0x0D))
+
+
+@inlined
+def skip_blanks(text: Bytes, at: int, end: int) -> int:
+    while at < end and is_blank(text[at]):
+        at += 1
+    return at
+
+
+@inlined
+def skip_digits(text: Bytes, at: int, end: int) -> int:
+    while at < end and is_digit(text[at]):
+        at += 1
+    return at
+
+
+@inlined
+def skip_word(text: Bytes, at: int, end: int) -> int:
+    while at < end and not is_blank(text[at]):
+        at += 1
+    return at
+
+
+def word_list(words: Iterable[str]) -> Ints:
+    """Words in the form that `find_word` searches."""
+    codes = []
+    for word in words:
+        code = 0
+        for byte in word.encode():
+            code = (code * 257 + (byte | LOWER if 0x41 <= byte <= 0x5A else byte)) % 2**64
+        codes.append(code)
+    return np.array(codes, np.uint64).view(np.int64)
+
+
+@inlined
+def find_word(text: Bytes, start: int, end: int, words: Ints) -> int:
+    """The place of a span in a word list, whatever its case, or -1."""
+    code, found = 0, -1
+    if end - start <= _LONGEST_WORD:
+        for at in range(start, end):
+            code = code * 257 + (text[at] | LOWER if is_letter(text[at]) else text[at] | 0)
+        for index in range(len(words)):
+            if words[index] == code:
+                found = index
+    return found
+
+
+def span_table(most: int) -> tuple[Indices, Indices]:
+    """Slots and entries for `intern`, with room for `most` distinct spans.
+
+    Entry 0 holds the count and the hash's multiplier, which is random so that no input can be
+    made to collide. Ids follow first appearance, and so do not depend on it.
+    """
+    entries = np.empty((most + 2, 3), np.int32)
+    entries[0, :2] = 0, _MULTIPLIER
+    return np.zeros(2 << most.bit_length(), np.int32), entries
+
+
+_MULTIPLIER = secrets.randbits(30) | 2**30 | 1
+
+
+@inlined
+def intern(text: Bytes, start: int, end: int, tag: int, slots: Indices, entries: Indices) -> int:
+    """An id from 1 up that is the same for equal bytes with equal tags."""
+    multiplier, mask = np.int64(entries[0, 1]), len(slots) - 1
+    code = (tag + 1) * multiplier
+    for at in range(start, end):
+        code = (code ^ text[at]) * multiplier
+    slot = (((code ^ (code >> 29)) * multiplier) >> 24) & mask
+    found = np.int64(slots[slot])
+    while found:
+        other = entries[found, 0]
+        if entries[found, 2] == tag and entries[found, 1] - other == end - start:
+            same = 0
+            while same < end - start and text[start + same] == text[other + same]:
+                same += 1
+            if same == end - start:
+                break
+        slot = (slot + 1) & mask
+        found = np.int64(slots[slot])
+    if not found:
+        found = entries[0, 0] + np.int64(1)
+        slots[slot] = entries[0, 0] = found
+        entries[found, 0], entries[found, 1], entries[found, 2] = start, end, tag
+    return int(found)
