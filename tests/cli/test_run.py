@@ -49,6 +49,17 @@ def test_an_alert_comes_while_the_pipe_is_open_and_a_signal_ends_with_a_summary(
     assert last.startswith(f"streamod: stopped by {number.name}: 1,501 records, ")
 
 
+def test_ctrl_c_is_clean_when_it_ends_the_reader_too(tmp_path):
+    with started("run", "--state", tmp_path) as process:
+        process.stdin.write(FAULTY)
+        read_until(process.stdout, b"7777")
+        process.stdout.close()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(PATIENCE) == 0
+    after = streamod("run", "--state", tmp_path, "--emit", "scores", input=as_lines(healthy(1)))
+    assert json_lines(after.stdout)[0]["seq"] == 1502
+
+
 def test_a_long_warm_up_is_told():
     with started("run") as process:
         process.stdin.write(as_lines(healthy(20)))

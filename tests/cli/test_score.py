@@ -2,7 +2,7 @@ import gzip
 
 import numpy as np
 
-from streamod import score_window
+from streamod.score import score_window
 from support.command import SPIKE, as_lines, healthy, json_lines, streamod
 
 ROWS = [*healthy(200), SPIKE, *healthy(99, seed=1)]

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 COMMAND = [sys.executable, "-m", "streamod"]
 # Only a hang takes this long, even when kernels must be compiled first.
-PATIENCE = 180
+PATIENCE = 120
 
 
 def environment(**variables):

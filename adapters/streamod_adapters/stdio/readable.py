@@ -49,7 +49,7 @@ class Readable:
 def _score_line(seq: int, score: float, factor: float | None) -> str:
     line = f"  record {seq:<10} score {score_text(score, 4):<10}"
     if factor is not None:
-        line += f" factor {factor:<12.6g}" if math.isfinite(factor) else f" {'pruned':<19}"
+        line += f" factor {factor:<12.6g}" if math.isfinite(factor) else " " * 20
     return f"{line} outlier\n" if score > 1 else f"{line.rstrip()}\n"
 
 

@@ -1,10 +1,12 @@
 """Writing to a file descriptor without ever blocking the caller."""
 
 import errno
+import fcntl
 import os
 import select
 import stat
 import sys
+import termios
 import threading
 import time
 from functools import cache
@@ -72,13 +74,21 @@ class Stream:
             self._changed.wait_for(lambda: not self.pending or self._error, timeout)
             return not self.pending and not self._error
 
+    @property
+    def abandoned(self) -> bool:
+        """It is a pipe whose reader has gone."""
+        return self.pipe and bool(self._hangups.poll(0))
+
     def check(self) -> None:
-        """Raise if a write has failed, or if the next one would for want of a reader."""
+        """Raise if some of what was written can never arrive."""
         error = self._error
         if error and error.errno not in (errno.EPIPE, errno.ECONNRESET):
             raise StreamodError(f"cannot write the output: {error.strerror}")
-        if error or any(event & select.POLLERR for _, event in self._hangups.poll(0)):
-            raise OutputClosed("the output was closed")
+        if error or (self.abandoned and self._holds_unread_bytes()):
+            raise OutputClosed
+
+    def _holds_unread_bytes(self) -> bool:
+        return any(fcntl.ioctl(self.descriptor, termios.FIONREAD, bytes(4)))
 
     def _put(self, data: bytes) -> None:
         if data and not self._error:
@@ -117,5 +127,5 @@ def stderr() -> Stream:
 def stdout() -> Stream:
     """The same stream as `stderr()` where both lead to one place, which keeps them in order."""
     if not sys.stdout:
-        raise OutputClosed("the output was closed")
+        raise StreamodError("there is no standard output to write to")
     return stderr() if os.path.sameopenfile(1, stderr().descriptor) else Stream(1)
