@@ -11,11 +11,11 @@ from streamod.judges.novelty import BENIGN, WARNING, Novelty, severity
 from streamod.judges.parameters import Parameters
 from streamod.judges.parts import Hit, Notes
 from streamod.judges.shares import Shares
-from streamod.messages.templates import MAX_TEMPLATES, RESERVED, Templates
+from streamod.messages.templates import MAX_TEMPLATES, RESERVED, First, Templates
 from streamod.outcome import Reason
 
 # A wholly new and harmless message is an outlier where one record in this many is new.
-_RARITY = math.log(20)
+_RARITY = math.log(30)
 # A message with this many new words is wholly new. Each further word counts for less.
 _WHOLLY_NEW, _MOST_NEW = 5.0, 1.25
 # A severe message is also measured against new severe ones alone, at this weight.
@@ -41,19 +41,16 @@ class Messages(Struct):
         for at, first in firsts.items():
             stated = (severity(name, texts[rows[at]]) for name, texts in batch.categories.items())
             weight = max(stated, default=BENIGN) * (WARNING if first.alarming else BENIGN)
-            unlike = min((first.new_words / _WHOLLY_NEW) ** 0.7, _MOST_NEW)
-            surprise = self.novelty.surprise(seen + at, learn)
-            if weight > BENIGN:
-                among_severe = self.severe_novelty.surprise(seen + at, learn)
-                surprise = max(surprise, _AMONG_SEVERE * among_severe)
-            finding = Finding([Reason("message", first.text, None, "new")], subject=first.text)
-            hits.append(Hit(at, unlike * weight * surprise / (_RARITY * caution), finding))
-        for at, score, value, expected in self.parameters.update(
-            ids, numbers, known, caution, learn
-        ):
-            text = self.templates.all[ids[at]].text(seen + at)
-            reason = Reason(f'a number in "{text}"', value, expected)
-            hits.append(Hit(at, score, Finding([reason], subject=text), routine=True))
+            score = self._strangeness(first, weight, seen + at, learn) / caution
+            # Harmless news, such as the lines of a restart, needs one incident at most.
+            subject = first.text if weight > BENIGN else "new messages"
+            hits.append(
+                Hit(at, score, Finding([Reason("message", first.text, None, "new")], [], subject))
+            )
+        for number in self.parameters.update(ids, numbers, known, caution, learn):
+            text = self.templates.all[ids[number.row]].text(seen + number.row, number.place)
+            reason = Reason(f'N in "{text}"', number.value, number.expected)
+            hits.append(Hit(number.row, number.score, Finding([reason], [], text), routine=True))
         for shift in self.shares.update(ids, batch.clock[rows], known, caution, learn):
             template = self.templates.all[shift.id]
             hits += shift.hits(f'message "{template.text(seen + shift.row)}"', template.alarming)
@@ -75,3 +72,10 @@ class Messages(Struct):
 
     def size(self) -> int:
         return 1000 + self.templates.size() + 1000 * len(self.templates.all)
+
+    def _strangeness(self, first: First, weight: float, seen: int, learn: bool) -> float:
+        surprise = self.novelty.surprise(seen, learn)
+        if weight > BENIGN:
+            surprise = max(surprise, _AMONG_SEVERE * self.severe_novelty.surprise(seen, learn))
+        unlike = min(math.pow(first.new_words / _WHOLLY_NEW, 0.7), _MOST_NEW)
+        return unlike * weight * surprise / _RARITY

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 # New things are counted over these many records: a burst, a phase, a window and the long run.
 _MEMORIES = (16, 256, 4096, 65_536)
 # Until this many records, a stream is still showing what it has.
-_YOUTH = 400
+_YOUTH = 500
 
 BENIGN, WARNING, ERROR, FATAL = 1.0, 1.4, 1.9, 2.4
 _LEVEL_FIELD = re.compile(r"(.*[._]|log)?(level(_?name)?|lvl|severity(_?text)?|priority)", re.I)

@@ -15,7 +15,7 @@ from streamod.compiled import kernel
 from streamod.judges.parts import lengthened
 from streamod.messages.tokens import GRAIN, MAX_NUMBERS, PLACE, UNIT, VALUE
 
-_PLACE, _GRAIN, _COUNT, _MEAN, _LOW, _HIGH, _LAST, _RISING = range(8)
+_PLACE, _UNIT, _GRAIN, _COUNT, _MEAN, _LOW, _HIGH, _LAST, _RISING = range(9)
 _WARM_UP, _MEMORY = 30, 2000
 # An outlier is at least this many times the highest value, or this small a part of the lowest.
 _ABOVE, _BELOW = math.log(4), math.log(10)
@@ -25,15 +25,16 @@ _COUNTER = 0.6
 
 class Unusual(NamedTuple):
     row: int
+    place: int
     score: float
-    # In the unit that the record uses.
+    # In the unit that the template shows.
     value: float
     expected: float
 
 
 class Parameters(Struct):
     # By template and number.
-    figures: Floats = field(default_factory=lambda: np.zeros((0, MAX_NUMBERS, 8)))
+    figures: Floats = field(default_factory=lambda: np.zeros((0, MAX_NUMBERS, 9)))
 
     def update(
         self, ids: Ints, numbers: Floats, templates: int, caution: float, learn: bool
@@ -41,9 +42,9 @@ class Parameters(Struct):
         figures = lengthened(self.figures, templates)
         if learn:
             self.figures = figures
-        found = np.empty((len(ids), 4))
+        found = np.empty((len(ids), 5))
         count = _update(figures, ids, numbers, caution, learn, found)
-        return [Unusual(int(row), *rest) for row, *rest in found[:count].tolist()]
+        return [Unusual(int(row), int(at), *rest) for row, at, *rest in found[:count].tolist()]
 
     def keep(self, ids: Ints) -> None:
         self.figures = self.figures[ids]
@@ -69,14 +70,16 @@ def _update(
             if not own[_PLACE]:
                 if not learn:
                     continue
+                own[_PLACE], own[_UNIT] = place, numbers[row, index, UNIT]
                 # Below a few of its last digit, a number's ratios mean nothing.
-                own[_PLACE], own[_GRAIN] = place, 4 * numbers[row, index, GRAIN]
+                own[_GRAIN] = 4 * numbers[row, index, GRAIN]
             expected = own[_MEAN]
             score = _judge(own, math.asinh(value / own[_GRAIN]), caution, learn)
             if score > worst:
-                worst, unit = score, numbers[row, index, UNIT]
-                found[count, 0], found[count, 1], found[count, 2] = row, score, value / unit
-                found[count, 3] = math.sinh(expected) * own[_GRAIN] / unit
+                worst = score
+                found[count, 0], found[count, 1], found[count, 2] = row, place, score
+                found[count, 3] = value / own[_UNIT]
+                found[count, 4] = math.sinh(expected) * own[_GRAIN] / own[_UNIT]
         count += worst > 1
     return count
 

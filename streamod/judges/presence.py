@@ -15,8 +15,9 @@ from streamod.outcome import Reason
 _PRESENT, _RECORDS, _RUN, _LONGEST = range(4)
 # A field is usual once this many records, and most since its first, have had it.
 _USUAL = 200
-# It has vanished after this many records without it, and this many times its longest absence.
-_SHORTEST_RUN, _RUNS = 5, 4
+# It has vanished after this many records without it, plus this many times its longest absence,
+# plus this many times the share of records that lack it, since those tend to come together.
+_SHORTEST_RUN, _RUNS, _OPTIONAL = 5, 4, 2000
 # A new field is an outlier where one record in this many brings one.
 _RARITY = math.log(500)
 _LISTED = 8
@@ -73,8 +74,8 @@ def _update(figures: Floats, absent: Flags, caution: float, changes: np.ndarray)
                 figures[column, _RECORDS] += run + 1
             elif present:
                 figures[column, _RUN] = run + 1
-                limit = caution * (_SHORTEST_RUN + _RUNS * figures[column, _LONGEST])
-                usual = present >= _USUAL and 2 * present > figures[column, _RECORDS]
-                if usual and run < limit <= run + 1:
+                lacking = 1 - present / figures[column, _RECORDS]
+                limit = _SHORTEST_RUN + _RUNS * figures[column, _LONGEST] + _OPTIONAL * lacking
+                if present >= _USUAL and lacking < 0.5 and run < limit * caution <= run + 1:
                     changes[row, column], changed = -1, True
     return changed

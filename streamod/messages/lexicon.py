@@ -13,7 +13,7 @@ WORDS = {
         started starting start stop finished complete completed done succeeded success successful
         successfully ok opened closed open close connected enabled disabled accepted created
         deleted added removed sent received hit miss up true false ready healthy paused resumed
-        in out not no
+        in out not no warn warning
     """,
     ALARMING: """
         abort aborted aborting alarm assert assertion bad broken cannot corrupt corrupted

@@ -37,10 +37,13 @@ class Template(Struct):
     # For each word that has varied, how many messages had come before.
     masked: dict[int, int] = {}
 
-    def text(self, seen: float = math.inf) -> str:
-        """As it stands, or as it stood at the message that came after `seen` others."""
+    def text(self, seen: float = math.inf, number: int = 0) -> str:
+        """As it stands, or stood after `seen` messages. `number` is a number's place, to mark."""
         masked = [at for at, since in self.masked.items() if since <= seen]
         shown = [MASK if at in masked else word for at, word in enumerate(self.words)]
+        if number:
+            at = (number - 1) % MAX_TOKENS
+            shown[at] = shown[at].replace(MASK, "<N>") if shown[at].count(MASK) == 1 else "<N>"
         text = "".join(map("".join, zip(self.gaps, [*shown, ""], strict=True)))
         return " ".join(text.replace(f"-{MASK}", MASK).split())
 

@@ -52,11 +52,11 @@ def test_a_name_is_not_new_and_a_status_is():
     assert list(reasons([*usual, "user bob got status 200", "user bob got status 500"])) == [3001]
 
 
-def test_unusual_number_in_the_records_own_unit(rng):
+def test_unusual_number_in_another_unit(rng):
     found = reasons([*chatter(3000, rng), "request 5 served in 93 s"])
     assert list(found) == [3000]
-    assert (found[3000].value, found[3000].expected) == (93, pytest.approx(0.03, abs=0.01))
-    assert "request <*> served in <*> ms" in found[3000].field
+    assert (found[3000].value, found[3000].expected) == (93_000, pytest.approx(30, abs=10))
+    assert found[3000].field == 'N in "request <*> served in <N> ms"'
 
 
 def test_slow_requests_do_not_hide_each_other(rng):
