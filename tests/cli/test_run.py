@@ -86,7 +86,7 @@ def test_empty_input_is_fine_and_unreadable_input_is_not():
 
 
 def test_dropped_keys_are_told():
-    rows = [{"host": f"h{index // 2}", **row} for index, row in enumerate(healthy(40_000))]
+    rows = [{"host": f"h{index % 2000}", **row} for index, row in enumerate(healthy(66_000))]
     done = streamod("run", "--key", "host", "--memory", "1", input=as_lines(rows))
     assert "to stay within --memory" in done.stderr
 
