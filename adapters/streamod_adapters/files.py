@@ -52,6 +52,7 @@ class FileSource:
         self._input: _Input | None = None
         self._finished_bytes = 0
         self._announced = False
+        self._timeout = 0.0
         self._events: Generator[Event | None, None, None] | None = None
 
     def poll(self, timeout: float, paused: bool) -> Sequence[Event]:
@@ -61,8 +62,7 @@ class FileSource:
         if paused or self._events is None:
             time.sleep(timeout)
             return []
-        if self._input and not self._input.wait(timeout):
-            return [Quiet(None)]
+        self._timeout = timeout
         event = next(self._events)
         return [event] if event else []
 
@@ -112,7 +112,12 @@ class FileSource:
             if mark:
                 mark.offset = source.offset
                 mark.head, mark.tail = _digest(source.head), _digest(source.tail)
-            yield Chunk(chunk) if chunk else None
+            if chunk:
+                yield Chunk(chunk)
+            elif not source.ready(self._timeout):
+                yield Quiet(None)
+            else:
+                yield None
             chunk = source.read()
         if source.damage:
             log.warning("%s %s. What came before that was read", _label(source.path), source.damage)
@@ -158,11 +163,9 @@ class _Input:
         self._member = zlib.decompressobj(_GZIP_BITS)
         self._unread = b""
         self._at_end = False
-        self._drained = False
 
-    def wait(self, timeout: float) -> bool:
-        """Whether a read may have something to show."""
-        return not self._drained or self._at_end or self._ready(timeout)
+    def ready(self, timeout: float) -> bool:
+        return self.regular or bool(select.select([self._fd], [], [], timeout)[0])
 
     def read(self, limit: int = CHUNK_BYTES) -> bytes | None:
         """What is ready, up to the limit. None at the end."""
@@ -170,7 +173,6 @@ class _Input:
         while size < limit and (part := self._read_some(limit - size)):
             parts.append(part)
             size += len(part)
-        self._drained = size < limit
         if not size and self._at_end:
             return None
         data = b"".join(parts)
@@ -231,15 +233,12 @@ class _Input:
         return b""
 
     def _take(self, limit: int) -> bytes:
-        if self._at_end or not self._ready(0):
+        if self._at_end or not self.ready(0):
             return b""
         data = os.read(self._fd, limit)
         self.consumed += len(data)
         self._at_end = not data
         return data
-
-    def _ready(self, timeout: float) -> bool:
-        return self.regular or bool(select.select([self._fd], [], [], timeout)[0])
 
 
 def _size(path: str) -> int | None:

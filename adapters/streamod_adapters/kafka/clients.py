@@ -74,6 +74,8 @@ class Clients:
         return self._make(KafkaAdminClient)
 
     def consumer(self, **overrides: Any) -> Any:
+        if "group_id" not in overrides:
+            overrides["group_instance_id"] = None
         return self._make(KafkaConsumer, enable_auto_commit=False, **overrides)
 
     def producer(self, **overrides: Any) -> Any:
