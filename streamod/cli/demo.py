@@ -6,6 +6,7 @@ from itertools import islice
 
 import click
 
+from streamod.cli import messages
 from streamod.cli.signals import Signals
 from streamod.demo import HEALTHY_SECONDS, SCENARIOS, START, Scenario
 from streamod.errors import UsageError
@@ -42,6 +43,8 @@ def command(stream: str | None, follow: bool, seed: int) -> None:
 
 def _follow(scenario: Scenario, seed: int) -> None:
     """The healthy hour is the one just past, so a reader warms up at once."""
+    # Its reader may have the terminal, so it stops without a word.
+    messages.start(level="warning")
     Signals()
     # The first fault comes half a minute from now.
     start = datetime.now(UTC).replace(microsecond=0) - timedelta(seconds=HEALTHY_SECONDS - 30)
