@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from streamod.arrays import Flags, Floats, Texts
 from streamod.judges.judgement import Finding
-from streamod.judges.novelty import BENIGN, Novelty, severity
+from streamod.judges.novelty import BENIGN, FieldNovelty, severity
 from streamod.judges.parts import Hit, Notes
 from streamod.judges.shares import Shares
 from streamod.outcome import Reason
@@ -27,14 +27,12 @@ class Category(Struct):
     seen: int = 0
     # Values that `thin` has dropped. A field that has had many is never surprised by one more.
     dropped: int = 0
-    novelty: Novelty = field(default_factory=Novelty)
+    novelty: FieldNovelty = field(default_factory=FieldNovelty)
     shares: Shares = field(default_factory=Shares)
 
-    def update(
-        self, name: str, texts: Texts, clock: Floats, caution: float, learn: bool, notes: Notes
-    ) -> Flags:
+    def update(self, name: str, texts: Texts, clock: Floats, notes: Notes) -> Flags:
         """Returns which records lack the field."""
-        values = texts.tolist()
+        values, learn = texts.tolist(), notes.learn
         ids = np.fromiter(map(self.ids.get, values, repeat(_UNKNOWN)), np.int64, len(values))
         absent = ids < 0
         if absent.any():
@@ -44,13 +42,13 @@ class Category(Struct):
             for row, seen in zip(unknown.tolist(), before.tolist(), strict=True):
                 value = values[row][:_LONGEST]
                 if value not in self.ids and len(self.ids) < MAX_VALUES:
-                    self._meet(name, value, row, seen, caution, learn, notes)
+                    self._meet(name, value, row, seen, notes)
                 ids[row] = self.ids.get(value, _ABSENT)
             if learn and len(self.ids) == MAX_VALUES:
                 notes.folded["categories"] += int((ids[unknown] < 0).sum())
         if learn:
             self.seen += len(ids) - int(np.count_nonzero(absent))
-        for shift in self.shares.update(ids, clock, len(self.ids), caution, learn):
+        for shift in self.shares.update(ids, clock, len(self.ids), notes.caution, learn):
             value = list(self.ids)[shift.id]
             notes.hits.extend(shift.hits(f"{name}={value}", severity(name, value) > BENIGN))
         return absent
@@ -66,14 +64,14 @@ class Category(Struct):
     def size(self) -> int:
         return 600 + 400 * len(self.ids)
 
-    def _meet(
-        self, name: str, value: str, row: int, seen: int, caution: float, learn: bool, notes: Notes
-    ) -> None:
-        surprise = self.novelty.surprise(seen, learn) - math.log(len(self.ids) + self.dropped or 1)
-        score = surprise * severity(name, value) / (_RARITY * caution)
+    def _meet(self, name: str, value: str, row: int, seen: int, notes: Notes) -> None:
+        weight = severity(name, value)
+        surprise = self.novelty.surprise(seen, notes.seen + row, weight, notes.learn)
+        surprise -= math.log(len(self.ids) + self.dropped or 1)
+        score = surprise * weight / (_RARITY * notes.caution)
         if score > 1:
             usual = next(iter(self.ids)) if len(self.ids) == 1 else None
             finding = Finding([Reason(name, value, usual, "new")], subject=f"{name}={value}")
             notes.hits.append(Hit(row, score, finding))
-        if learn:
+        if notes.learn:
             self.ids[value] = len(self.ids)

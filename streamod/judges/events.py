@@ -66,14 +66,13 @@ class EventJudge(Struct):
     def _look(
         self, batch: Features, settings: Detection, learn: bool, folded: Counter[str]
     ) -> list[Hit]:
-        notes, caution = Notes([], folded), settings.caution
+        notes = Notes(self.seen, settings.caution, learn, [], folded)
         if batch.messages is not None:
-            self.messages.update(batch, caution, learn, notes)
+            self.messages.update(batch, notes)
         if batch.categories or self.categories:
-            self._look_at_categories(batch, caution, learn, notes)
+            self._look_at_categories(batch, notes)
         if batch.number_names:
-            absent, names = np.isnan(batch.numbers, order="C"), batch.number_names
-            notes.hits.extend(self.number_fields.update(absent, names, self.seen, caution, learn))
+            self.number_fields.update(np.isnan(batch.numbers, order="C"), batch.number_names, notes)
         if not math.isnan(batch.clock[-1]):
             notes.hits.extend(self.pace.update(np.ascontiguousarray(batch.clock), settings, learn))
         if learn:
@@ -84,10 +83,8 @@ class EventJudge(Struct):
                     category.thin()
         return notes.hits
 
-    def _look_at_categories(
-        self, batch: Features, caution: float, learn: bool, notes: Notes
-    ) -> None:
-        categories = self.categories if learn else dict(self.categories)
+    def _look_at_categories(self, batch: Features, notes: Notes) -> None:
+        categories = self.categories if notes.learn else dict(self.categories)
         for name in sorted(batch.categories.keys() - categories.keys()):
             if any(value is not None for value in batch.categories[name]):
                 categories[name] = Category()
@@ -95,9 +92,8 @@ class EventJudge(Struct):
         clock = np.ascontiguousarray(batch.clock)
         for column, (name, category) in enumerate(categories.items()):
             if (texts := batch.categories.get(name)) is not None:
-                absent[:, column] = category.update(name, texts, clock, caution, learn, notes)
-        names = list(categories)
-        notes.hits.extend(self.category_fields.update(absent, names, self.seen, caution, learn))
+                absent[:, column] = category.update(name, texts, clock, notes)
+        self.category_fields.update(absent, list(categories), notes)
 
     def _is_routine(self, hit: Hit, now: float, learn: bool) -> bool:
         if math.isnan(now):

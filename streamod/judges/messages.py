@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from streamod.features.batch import Features
 from streamod.judges.judgement import Finding
-from streamod.judges.novelty import BENIGN, WARNING, Novelty, severity
+from streamod.judges.novelty import BENIGN, WARNING, FieldNovelty, severity
 from streamod.judges.parameters import Parameters
 from streamod.judges.parts import Hit, Notes
 from streamod.judges.shares import Shares
@@ -17,19 +17,17 @@ from streamod.outcome import Reason
 # A wholly new and harmless message is an outlier where one record in this many is new.
 _RARITY = math.log(30)
 # A message with this many new words is wholly new. Each further word counts for less.
-_WHOLLY_NEW, _MOST_NEW = 5.0, 1.25
-# A severe message is also measured against new severe ones alone, at this weight.
-_AMONG_SEVERE = 0.6
+_WHOLLY_NEW, _MOST_NEW = 5.0, 1.5
 
 
 class Messages(Struct):
     templates: Templates = field(default_factory=Templates)
-    novelty: Novelty = field(default_factory=Novelty)
-    severe_novelty: Novelty = field(default_factory=Novelty)
+    novelty: FieldNovelty = field(default_factory=FieldNovelty)
     parameters: Parameters = field(default_factory=Parameters)
     shares: Shares = field(default_factory=Shares)
 
-    def update(self, batch: Features, caution: float, learn: bool, notes: Notes) -> None:
+    def update(self, batch: Features, notes: Notes) -> None:
+        caution, learn = notes.caution, notes.learn
         assert batch.messages is not None
         rows = np.flatnonzero(np.not_equal(batch.messages, None))  # type: ignore[call-overload]
         if not len(rows):
@@ -37,16 +35,10 @@ class Messages(Struct):
         messages, seen = batch.messages[rows].tolist(), self.templates.seen
         ids, numbers, firsts = self.templates.match(messages, learn)
         known = len(self.templates.all)
-        hits = []
-        for at, first in firsts.items():
-            stated = (severity(name, texts[rows[at]]) for name, texts in batch.categories.items())
-            weight = max(stated, default=BENIGN) * (WARNING if first.alarming else BENIGN)
-            score = self._strangeness(first, weight, seen + at, learn) / caution
-            # Harmless news, such as the lines of a restart, needs one incident at most.
-            subject = first.text if weight > BENIGN else "new messages"
-            hits.append(
-                Hit(at, score, Finding([Reason("message", first.text, None, "new")], [], subject))
-            )
+        hits = [
+            Hit(at, *self._meet(first, batch, int(rows[at]), seen + at, notes))
+            for at, first in firsts.items()
+        ]
         for number in self.parameters.update(ids, numbers, known, caution, learn):
             text = self.templates.all[ids[number.row]].text(seen + number.row, number.place)
             reason = Reason(f'N in "{text}"', number.value, number.expected)
@@ -73,9 +65,14 @@ class Messages(Struct):
     def size(self) -> int:
         return 1000 + self.templates.size() + 1000 * len(self.templates.all)
 
-    def _strangeness(self, first: First, weight: float, seen: int, learn: bool) -> float:
-        surprise = self.novelty.surprise(seen, learn)
-        if weight > BENIGN:
-            surprise = max(surprise, _AMONG_SEVERE * self.severe_novelty.surprise(seen, learn))
+    def _meet(
+        self, first: First, batch: Features, row: int, seen: int, notes: Notes
+    ) -> tuple[float, Finding]:
+        stated = (severity(name, texts[row]) for name, texts in batch.categories.items())
+        weight = max(stated, default=BENIGN) * (WARNING if first.alarming else BENIGN)
+        surprise = self.novelty.surprise(seen, notes.seen + row, weight, notes.learn)
         unlike = min(math.pow(first.new_words / _WHOLLY_NEW, 0.7), _MOST_NEW)
-        return unlike * weight * surprise / _RARITY
+        # Harmless news, such as the lines of a restart, needs one incident at most.
+        subject = first.text if weight > BENIGN else "new messages"
+        finding = Finding([Reason("message", first.text, None, "new")], subject=subject)
+        return unlike * weight * surprise / (_RARITY * notes.caution), finding

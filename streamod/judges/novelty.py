@@ -9,6 +9,8 @@ from msgspec import Struct, field
 _MEMORIES = (16, 256, 4096, 65_536)
 # Until this many records, a stream is still showing what it has.
 _YOUTH = 500
+# What the rarity of severe news counts for, beside that of all news.
+_AMONG_SEVERE = 0.6
 
 BENIGN, WARNING, ERROR, FATAL = 1.0, 1.4, 1.9, 2.4
 _LEVEL_FIELD = re.compile(r"(.*[._]|log)?(level(_?name)?|lvl|severity(_?text)?|priority)", re.I)
@@ -46,15 +48,25 @@ class Novelty(Struct):
         return max(-math.log(chance), 0.0) * min(seen / _YOUTH, 1.0)
 
 
-def is_level(name: str) -> bool:
-    return bool(_LEVEL_FIELD.fullmatch(name))
+class FieldNovelty(Struct):
+    """A severe value may surprise even in a field that is seldom there, or full of chatter."""
+
+    every: Novelty = field(default_factory=Novelty)
+    severe: Novelty = field(default_factory=Novelty)
+
+    def surprise(self, values: int, records: int, weight: float, learn: bool) -> float:
+        """The surprise of a new value after so many values and records, by its severity."""
+        surprise = self.every.surprise(values, learn)
+        if weight > BENIGN:
+            return max(surprise, _AMONG_SEVERE * self.severe.surprise(records, learn))
+        return surprise
 
 
 def severity(name: str, value: str | None) -> float:
     """What a field's value says of its record: a level, a server's error or an exception."""
     if value is None:
         return BENIGN
-    if is_level(name):
+    if _LEVEL_FIELD.fullmatch(name):
         return _LEVELS.get(value.lower(), BENIGN)
     failed = name.lower().endswith(("status", "code")) and len(value) == 3 and value[0] == "5"
     return ERROR if failed or name == "exception" else BENIGN

@@ -20,8 +20,12 @@ class Hit(NamedTuple):
 
 
 class Notes(NamedTuple):
-    """Where the parts write about a batch."""
+    """How the parts are to judge a batch, and where they write about it."""
 
+    # The key's records before it.
+    seen: int
+    caution: float
+    learn: bool
     hits: list[Hit]
     folded: Counter[str]
 

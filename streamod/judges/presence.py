@@ -9,7 +9,7 @@ from streamod.arrays import Flags, Floats
 from streamod.compiled import kernel
 from streamod.judges.judgement import Finding
 from streamod.judges.novelty import Novelty
-from streamod.judges.parts import Hit, lengthened
+from streamod.judges.parts import Hit, Notes, lengthened
 from streamod.outcome import Reason
 
 _PRESENT, _RECORDS, _RUN, _LONGEST = range(4)
@@ -29,10 +29,9 @@ class Presence(Struct):
     figures: Floats = field(default_factory=lambda: np.zeros((0, 4)))
     novelty: Novelty = field(default_factory=Novelty)
 
-    def update(
-        self, absent: Flags, names: list[str], seen: int, caution: float, learn: bool
-    ) -> list[Hit]:
-        """`absent` has a row for each record after the first `seen`."""
+    def update(self, absent: Flags, names: list[str], notes: Notes) -> None:
+        """`absent` has a row for each record and a column for each name."""
+        seen, caution, learn, found, _ = notes
         figures = lengthened(self.figures, len(names))
         if learn:
             self.figures = figures
@@ -40,8 +39,7 @@ class Presence(Struct):
             figures = figures.copy()
         changes = np.zeros(absent.shape, np.int8)
         if not _update(figures, absent, caution, changes):
-            return []
-        found = []
+            return
         for row in np.flatnonzero(changes.any(axis=1)).tolist():
             new, gone = (
                 sorted(names[column] for column in np.flatnonzero(changes[row] == change))
@@ -54,7 +52,6 @@ class Presence(Struct):
             if gone:
                 reasons = [Reason(name, None, None, "missing") for name in gone[:_LISTED]]
                 found.append(Hit(row, 1.5, Finding(reasons, subject="fields")))
-        return found
 
 
 @kernel

@@ -17,13 +17,13 @@ WORDS = {
     """,
     ALARMING: """
         abort aborted aborting alarm assert assertion bad broken cannot corrupt corrupted
-        corruption crash crashed critical dead deadlock degraded denied died disconnected down
-        dropped dropping emergency err error errors exceeded exception exhausted expired fail
+        corruption couldn crash crashed critical dead deadlock degraded denied died disconnected
+        down dropped dropping emergency err error errors exceeded exception exhausted expired fail
         failed failing fails failure failures fatal fault forbidden halted hung illegal
         insufficient invalid killed killing leak lost malformed mismatch missing offline oom
         overflow overloaded panic refused rejected segfault severe stalled stopped stuck timed
-        timeout traceback unable unauthorized unavailable uncaught unexpected unhandled unhealthy
-        unreachable unrecoverable unresponsive violation
+        timeout too traceback unable unauthorized unavailable uncaught unexpected unhandled
+        unhealthy unreachable unrecoverable unresponsive violation
     """,
     BEFORE_ID: """
         port thread session process child job task user order line node worker shard partition

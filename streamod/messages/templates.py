@@ -53,24 +53,24 @@ class Template(Struct):
 
     def differences(self, message: "Template") -> list[int] | None:
         """The words to mask so that this fits a message as long, or None if it is another kind."""
-        places: list[int] = []
-        agreed = filled = 0
+        places, names, agreed = [], set(self.masked), 0
         for at, (own, other) in enumerate(zip(self.kinds, message.kinds, strict=True)):
             if own != VARIABLE and self.hashes[at] == message.hashes[at]:
                 agreed += 1
             elif own > PLAIN or other > PLAIN:
                 return None
-            elif own == VARIABLE:
-                filled += other != VARIABLE
-            else:
-                words = self.words[at], message.words[at]
-                # A name is one word, or several with capitals. A phrase or a verb is not a name.
-                if places[-1:] == [at - 1] and not all(word.istitle() for word in words):
-                    return None
-                if any(map(_tells_what_happened, words)):
-                    return None
+            elif own == PLAIN:
                 places.append(at)
-        return places if agreed >= len(places) + filled else None
+                names.add(at)
+            elif other == PLAIN:
+                names.add(at)
+        for at in places:
+            words = self.words[at], message.words[at]
+            # A name is one word, or several with capitals. A phrase or a verb is not a name.
+            phrase = names & {at - 1, at + 1} and not all(word.istitle() for word in words)
+            if phrase or any(map(_tells_what_happened, words)):
+                return None
+        return places if agreed >= len(names) else None
 
 
 class First(NamedTuple):

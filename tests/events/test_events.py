@@ -180,6 +180,14 @@ def test_free_text_does_not_hide_a_severe_message(rng, count):
     assert list(reasons([*searches, "journal is corrupt, giving up"])) == [count]
 
 
+def test_severe_news_in_fields_that_are_seldom_there():
+    messages, exceptions = [None] * 6000, [None] * 6000
+    messages[3000] = "panic: runtime error: index out of range"
+    exceptions[::500] = ["TimeoutError"] * 12
+    exceptions[5001] = "KeyError"
+    assert list(reasons(messages, exception=exceptions)) == [3000, 5001]
+
+
 def eventful(rng, count=10_000):
     messages = chatter(count, rng)
     messages[6000:6400] = ["lease of alice was lost"] * 300 + ["lease of bob was lost"] * 100

@@ -42,6 +42,7 @@ def test_one_template(first, second, template):
         ("GET /a 200 3ms", "GET /b 503 3ms"),
         ('"GET /a HTTP/1.1" 200 17', '"GET /a HTTP/1.1" 502 17'),
         ("backup of db succeeded", "backup of db failed"),
+        ("app kernel unit data address: 0x1f", "app kernel unit data storage interrupt"),
         ("cache hit for it", "cache miss for it"),
         ("the map says: bad file handle", "the map says: device is busy"),
         ("caught java.io.IOException here", "caught java.lang.OutOfMemoryError here"),
