@@ -10,7 +10,7 @@ import pytest
 
 from support import monitoring
 from support.broker import eventually, free_ports
-from support.command import SPIKE, as_lines, healthy, json_lines, started, streamod
+from support.command import PATIENCE, SPIKE, as_lines, healthy, json_lines, started, streamod
 from support.monitoring import alerts, get, notified, query, scrape
 from support.receiver import Receiver
 
@@ -39,11 +39,11 @@ def test_a_fault_is_notified_shown_on_every_panel_and_resolved(receiver, tmp_pat
         prometheus = stack.enter_context(monitoring.prometheus(tmp_path, address))
         flags = ["--metrics", address, "--alertmanager", manager, "--checkpoint", 0.5]
         daemon = stack.enter_context(started("run", *flags, "--state", tmp_path / "state"))
-        eventually(lambda: get(f"http://{address}/readyz")[0] == 200, "readiness")
+        eventually(lambda: get(f"http://{address}/readyz")[0] == 200, "readiness", PATIENCE)
         eventually(lambda: query(prometheus, "streamod_records_total == 0"), "a first scrape")
 
-        daemon.stdin.write(FAULT + b"{broken\n")
-        eventually(lambda: spiked(notified(receiver, "firing")), "the notification")
+        daemon.stdin.write(FAULT + b'{"kb": 41, "ms": }\n')
+        eventually(lambda: spiked(notified(receiver, "firing")), "the notification", PATIENCE)
         rule = 'ALERTS{alertname="StreamodIncident", field="ms"}'
         eventually(lambda: query(prometheus, rule), "the rule for incidents")
         for promql in panel_queries():
@@ -58,7 +58,7 @@ def test_a_fault_is_notified_shown_on_every_panel_and_resolved(receiver, tmp_pat
         monitoring.check("promtool", "check", "metrics", input=text)
 
         daemon.stdin.write(CALM)
-        eventually(lambda: spiked(notified(receiver, "resolved")), "the resolution", 60)
+        eventually(lambda: spiked(notified(receiver, "resolved")), "the resolution", PATIENCE)
 
 
 @pytest.mark.monitoring
@@ -67,19 +67,19 @@ def test_an_incident_stays_open_over_a_restart_and_then_resolves(receiver, tmp_p
         command = ("run", "--alertmanager", manager, "--state", tmp_path / "state")
         with started(*command) as daemon:
             daemon.stdin.write(FAULT)
-            eventually(lambda: spiked(notified(receiver, "firing")), "the notification")
+            eventually(lambda: spiked(notified(receiver, "firing")), "the notification", PATIENCE)
             daemon.send_signal(signal.SIGTERM)
-            assert daemon.wait(60) == 0
+            assert daemon.wait(PATIENCE) == 0
         (left,) = spiked(alerts(manager))
         with started(*command) as daemon:
 
             def renewed():
                 return spiked(alerts(manager))[0]["updatedAt"] != left["updatedAt"]
 
-            eventually(renewed, "the restored incident to be sent")
+            eventually(renewed, "the restored incident to be sent", PATIENCE)
             assert not spiked(notified(receiver, "resolved"))
             daemon.stdin.write(CALM)
-            eventually(lambda: spiked(notified(receiver, "resolved")), "the resolution", 60)
+            eventually(lambda: spiked(notified(receiver, "resolved")), "the resolution", PATIENCE)
         assert not spiked(alerts(manager))
 
 
@@ -92,7 +92,9 @@ def test_a_hung_webhook_shows_in_the_metrics_and_fails_no_probe(receiver):
         with started("run", "--metrics", port, "--sink-timeout", 0.5, env=secrets) as daemon:
             daemon.stdin.write(FAULT + CALM)
             daemon.stdin.close()
-            eventually(lambda: "Resolved" in json.dumps(chat.accepted), "Slack, meanwhile")
+            eventually(
+                lambda: "Resolved" in json.dumps(chat.accepted), "Slack, meanwhile", PATIENCE
+            )
             failures = ("streamod_sink_failures_total", "1", "webhook")
             eventually(lambda: scrape(url)[failures], "a time-out")
             assert scrape(url)["streamod_sink_queued_messages", "webhook"] >= 2
@@ -100,7 +102,7 @@ def test_a_hung_webhook_shows_in_the_metrics_and_fails_no_probe(receiver):
             with pytest.raises(subprocess.TimeoutExpired):
                 daemon.wait(0.2)
             receiver.awake.set()
-            assert daemon.wait(60) == 0
+            assert daemon.wait(PATIENCE) == 0
             printed, log = json_lines(daemon.stdout.read()), daemon.stderr.read()
     assert all(event | {"labels": {}} in receiver.accepted for event in printed)
     assert {event["status"] for event in printed} == {"firing", "resolved"}
