@@ -11,7 +11,7 @@ from streamod.compiled import inlined, kernel
 from streamod.detection.auto import AutoDetector
 from streamod.judges.judgement import WARM_UP, Finding
 from streamod.judges.parts import Hit
-from streamod.judges.shares import BUCKET, BUCKET_SECONDS
+from streamod.judges.shares import BUCKET_SECONDS
 from streamod.outcome import Reason
 from streamod.settings.detection import Detection
 
@@ -20,8 +20,9 @@ from streamod.settings.detection import Detection
 _STEADY, _MEMORY = 50, 500
 # A silence is this many usual gaps, and this many seconds.
 _GAPS, _SHORTEST_SILENCE = 16.0, 20.0
-# A rate must be off by this factor, which is far beyond the counting noise of a bucket.
-_FACTOR = math.log(2.5)
+# A rate is taken over this many records or more. It must be off by this factor, which is five
+# standard deviations of their counting noise.
+_BUCKET, _FACTOR = 32, math.log(2.5)
 
 GAP = "gap"
 _LAST, _SPAN, _SQUARES, _OPENED, _RECORDS = range(5)
@@ -36,7 +37,7 @@ class Pace(Struct):
     buckets: int = 0
 
     def update(self, clock: Floats, settings: Detection, learn: bool) -> list[Hit]:
-        gaps, buckets = np.empty((len(clock), 4)), np.empty((len(clock) // BUCKET + 1, 4))
+        gaps, buckets = np.empty((len(clock), 4)), np.empty((len(clock) // _BUCKET + 1, 4))
         memory = self.memory if learn else self.memory.copy()
         gap_count, bucket_count = _update(memory, clock, settings.caution, gaps, buckets)
         found = [
@@ -116,7 +117,7 @@ def _update(
         memory[_SPAN] = memory[_SPAN] * kept + gap
         memory[_SQUARES] = memory[_SQUARES] * kept + gap * gap
         seconds = now - memory[_OPENED]
-        if memory[_RECORDS] >= BUCKET and seconds >= BUCKET_SECONDS:
+        if memory[_RECORDS] >= _BUCKET and seconds >= BUCKET_SECONDS:
             bucket = buckets[bucket_count]
             bucket[0], bucket[1] = row, math.log(memory[_RECORDS] / seconds)
             bucket[2], bucket[3] = seconds, limit < math.inf

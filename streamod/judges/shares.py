@@ -17,7 +17,7 @@ from streamod.judges.parts import Hit, lengthened
 from streamod.outcome import Reason
 
 # A bucket has this many records and lasts this long, unless the clock has stopped.
-BUCKET, BUCKET_SECONDS, _LARGEST_BUCKET = 64, 1.0, 16_384
+_BUCKET, BUCKET_SECONDS, _LARGEST_BUCKET = 64, 1.0, 16_384
 # A rare value closes a bucket early when it has come this often.
 _RARE, _RUSH = 0.02, 16
 # There are blocks of 1, 4 and 16 buckets, and each size is judged once it has had a few.
@@ -100,7 +100,7 @@ def _update(
         bucket[_RECORDS] += 1
         rush = values[id, 0, _COUNT] == _RUSH and values[id, 0, _USUAL] < _RARE
         watchful = bucket[_BLOCKS] >= _WARM_UP and not bucket[_STRANGE_RUN]
-        full = bucket[_RECORDS] >= BUCKET or (rush and watchful)
+        full = bucket[_RECORDS] >= _BUCKET or (rush and watchful)
         brief = now - bucket[_OPENED] < BUCKET_SECONDS and bucket[_RECORDS] < _LARGEST_BUCKET
         if not full or brief:
             continue
@@ -141,6 +141,12 @@ def _close(
         if deviations <= limit or block[_DISTURBED]:
             continue
         rise = count > usual * records
+        # A value that comes in bursts is often away.
+        if (
+            not rise
+            and _deviations(values[id, 0, _HIGH] * _BUCKET, float(_BUCKET), usual) > _DEVIATIONS
+        ):
+            continue
         edge = max(own[_HIGH], usual) if rise else min(own[_LOW], usual)
         beyond = abs(_log_odds(count, records) - _log_odds(edge * records, records))
         if (count > edge * records) != rise or beyond <= _BEYOND * caution:
