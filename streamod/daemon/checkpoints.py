@@ -24,7 +24,8 @@ from streamod.state.position import Partition, Position
 log = logging.getLogger("streamod")
 Result = TypeVar("Result")
 
-# Encoding is the one step that holds up input, so a large state is saved less often.
+# Encoding is the one step that holds up input. If it is not brief, it gets a share of the time.
+_BRIEF_SECONDS = 0.02
 _ENCODING_SHARE = 0.005
 # A sink that is never idle gets this long to catch up, once a second.
 _CATCH_UP_SECONDS = 0.05
@@ -82,9 +83,11 @@ class Checkpoints:
         now = time.monotonic()
         for partition, stream in streams.items():
             if stream.changed and now >= self._due[partition] and partition not in self._pending:
+                before = time.thread_time()
                 self._begin(stream)
-                cost = (time.monotonic() - now) * len(streams)
-                self._due[partition] = now + max(self._settings.checkpoint, cost / _ENCODING_SHARE)
+                cost = time.thread_time() - before
+                rest = 0 if cost < _BRIEF_SECONDS else cost * len(streams) / _ENCODING_SHARE
+                self._due[partition] = now + max(self._settings.checkpoint, rest)
                 return
 
     def advance(self, streams: dict[Partition, Stream]) -> None:

@@ -121,10 +121,12 @@ class Daemon:
     def _open(self, partition: Partition, saved: Snapshot | None) -> None:
         stream = self._streams[partition] = Stream(self._settings, partition, saved)
         if saved:
-            if partition is None:
-                self._send(stream, stream.break_off(settle=saved.position.in_pipe))
             for keeper in self._keepers:
                 keeper.adopt(stream.pipeline.firing())
+            if saved.position.in_pipe:
+                self._send(stream, stream.break_off())
+            elif partition is None:
+                stream.set_file_aside()
         self._source.start(partition, saved.position if saved else None)
 
     def _hand_over(self, event: Revoked) -> None:
@@ -154,7 +156,7 @@ class Daemon:
             return
         for stream in self._streams.values():
             if not self._exhausted:
-                self._send(stream, stream.break_off(settle=True))
+                self._send(stream, stream.break_off())
             outcome = stream.pipeline.finish()
             stream.changed |= len(outcome.scores) > 0
             self._send(stream, outcome)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from streamod.daemon.ports import Chunk, FileBegan, FileEnded, Messages, Quiet
 from streamod.outcome import Outcome
+from streamod.parsing.framing import Cutter
 from streamod.parsing.reader import Reader
-from streamod.pipeline import HOLD_SECONDS, Pipeline
+from streamod.pipeline import Pipeline
 from streamod.settings import Settings
 from streamod.state import codec, snapshot
 from streamod.state.position import FileMark, Partition, Position
@@ -49,15 +50,18 @@ class Stream:
                 if event.mark and event.mark.reader:
                     self.pipeline.state.reader = codec.decode(event.mark.reader, Reader)
             case FileEnded():
-                self._mark_the_end()
-                yield self.pipeline.end_input() if event.whole else self.break_off(settle=True)
+                yield self._end_file(event.whole)
         self._quiet_seconds, self._watched_until = 0.0, time.monotonic()
 
-    def break_off(self, settle: bool) -> Outcome:
-        """Leave an input partway. Half a line is dropped, as half a number would mislead."""
-        outcome = self.pipeline.idle(HOLD_SECONDS) if settle else Outcome()
+    def break_off(self) -> Outcome:
+        """End an input partway. Half a line is dropped, as half a number would mislead."""
+        self.pipeline.state.reader.cutter = Cutter()
+        self.changed = True
+        return self.pipeline.end_input()
+
+    def set_file_aside(self) -> None:
+        """Be ready for any file. What the reader holds of the last one is in that file's mark."""
         self.pipeline.state.reader.end_input(self._settings)
-        return outcome
 
     def dump(self, position: Position) -> bytes:
         if self._mark:
@@ -65,13 +69,20 @@ class Stream:
         self.changed = False
         return snapshot.dump(self.pipeline.state, self._settings, position)
 
-    def _mark_the_end(self) -> None:
-        """Keep the reader as it is before the end resets it, in case the file grows."""
-        if self._mark:
-            reader = codec.decode(codec.encode(self.pipeline.state.reader), Reader)
-            reader.flush(self._settings)
-            self._mark.reader, self._mark.ended = codec.encode(reader), True
-        self._mark = None
+    def _end_file(self, whole: bool) -> Outcome:
+        end = self.pipeline.end_input if whole else self.break_off
+        mark, self._mark = self._mark, None
+        if mark is None:
+            return end()
+        # The file may grow, so its mark keeps the reader from before the end resets it.
+        reader = codec.decode(codec.encode(self.pipeline.state.reader), Reader)
+        reader.flush(self._settings)
+        outcome = end()
+        if outcome.records and reader.held_position is not None:
+            # The file is too short to show its format. That reader would give its lines again.
+            reader = self.pipeline.state.reader
+        mark.reader, mark.ended = codec.encode(reader), True
+        return outcome
 
     def _wait(self) -> Iterator[Outcome]:
         now = time.monotonic()
