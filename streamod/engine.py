@@ -1,5 +1,6 @@
 """Records in, scores and incidents out: reads fields, routes by key, judges and groups."""
 
+from bisect import bisect_right
 from collections import Counter
 
 import numpy as np
@@ -7,7 +8,7 @@ from msgspec import Struct, field, structs
 
 from streamod.arrays import Texts, widened
 from streamod.detection.verdicts import EFFORT, Ranking
-from streamod.detection.window import WARM_UP
+from streamod.detection.window import FEWEST_JUDGED, WARM_UP
 from streamod.errors import StreamodError
 from streamod.features.clock import Clock
 from streamod.features.rows import Rows, join_rows
@@ -23,8 +24,6 @@ from streamod.parsing.records import Records
 from streamod.series import Judges, Series
 from streamod.settings import Settings
 
-# With fewer records than this, nothing can be called normal.
-FEWEST_JUDGED = 8
 _DEFAULT_TOP = 10
 
 
@@ -114,7 +113,7 @@ class Engine:
             keys=len(state.series),
             keys_warming=sum(series.judges is None for series in state.series.values()),
             evictions=self._evictions,
-            window_fill=judges.numbers.fill(self.settings) if judges else 0.0,
+            window_fill=judges.numbers.fill() if judges else 0.0,
             warm_up=1.0 if judges else min(seen / WARM_UP, 1.0),
             incidents_firing=len(self.firing()),
             folded=dict(self._folded + Counter(fields=state.schema.folded)),
@@ -141,7 +140,8 @@ class Engine:
             part = slice(start, start + EPOCH - state.seq % EPOCH)
             self._route_part(rows[part], None if keys is None else keys[part], outcome)
             if state.seq % EPOCH == 0:
-                self._evictions += evict(state.series, state.seq, settings.memory)
+                width = bisect_right(state.schema.number_seqs, state.seq)
+                self._evictions += evict(state.series, state.seq, width, settings.memory)
             start = part.stop
 
     def _route_part(self, rows: Rows, keys: Texts | None, outcome: Outcome) -> None:
@@ -193,7 +193,7 @@ class Engine:
             raised_at, latest = (woken_at, len(rows) - 1) if woken_at else (outlier.seq, row)
             count = series.count - len(rows) + latest + 1
             stride = (raised_at - series.first_seq + 1) / count
-            fields = [reason.field for reason in finding.reasons if reason.kind == "value"]
+            fields = list(finding.nearest[0]) if finding.nearest else []
             subjects = [finding.subject, *fields]
             sightings.append(
                 Sighting(raised_at, outlier, subjects, gaps[latest], stride, finding.period)

@@ -27,13 +27,13 @@ def split_by_key(rows: Rows, keys: Texts | None) -> Iterator[tuple[str | None, R
         start = end
 
 
-def evict(series: dict[str | None, Series], seq: int, megabytes: int) -> int:
+def evict(series: dict[str | None, Series], seq: int, width: int, megabytes: int) -> int:
     """Drop keys until the rest fit, and return how many went.
 
     The first to go are those that have been silent longest for how much they have sent. So a
     flood of one-off keys cannot push out a busy one, and a key that was busy once still ages.
     """
-    sizes = {key: one.size() for key, one in series.items()}
+    sizes = {key: one.size(width) for key, one in series.items()}
     excess, before = sum(sizes.values()) - megabytes * 2**20, len(series)
     if excess <= 0:
         return 0

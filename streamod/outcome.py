@@ -8,16 +8,21 @@ from msgspec import Struct, field
 from streamod.arrays import Floats
 
 
+# Which side of a numeric field is out: the value, its recent average, its change from record to
+# record, or a counter's increase.
+Aspect = Literal["value", "average", "jitter", "increase"]
+
+
 class Reason(Struct):
     """One field's part in an outlier, in the user's own names and units."""
 
     field: str
     value: float | str | None
     expected: float | str | None
-    # value: a number unlike its neighbours'. new: a message, category or field not seen before.
+    # new: a message, category or field not seen before.
     # missing: a usual field is absent. rate: records a second. share: a part of all records,
     # from 0 to 1. silence: seconds without a record.
-    kind: Literal["value", "new", "missing", "rate", "share", "silence"] = "value"
+    kind: Aspect | Literal["new", "missing", "rate", "share", "silence"] = "value"
 
 
 class Outlier(Struct, kw_only=True, omit_defaults=True):

@@ -8,9 +8,10 @@ from streamod.features.batch import Features
 from streamod.features.clock import Clock
 from streamod.features.rows import Rows
 from streamod.judges.events import EventJudge
-from streamod.judges.judgement import Judgement
+from streamod.judges.judgement import Judgement, excused
 from streamod.judges.numbers import NumberJudge
-from streamod.settings.detection import Detection
+from streamod.judges.routine import Routine
+from streamod.settings import Settings
 
 # What a key costs before it holds anything, and what a waiting record costs beside its text.
 _KEY_BYTES, _WAITING_BYTES = 2048, 1024
@@ -20,9 +21,10 @@ class Judges(Struct):
     clock: Clock = field(default_factory=Clock)
     numbers: NumberJudge = field(default_factory=NumberJudge)
     events: EventJudge = field(default_factory=EventJudge)
+    routine: Routine = field(default_factory=Routine)
 
     def judge(
-        self, rows: Rows, number_names: list[str], settings: Detection, learn: bool = True
+        self, rows: Rows, number_names: list[str], settings: Settings, learn: bool = True
     ) -> tuple[Judgement, list[Ranking], np.ndarray]:
         """All judges' verdicts as one, the rescorings, and the usual gap at each record."""
         clock, gaps = self.clock.advance(rows.times, learn)
@@ -30,7 +32,14 @@ class Judges(Struct):
         judgement, rankings = self.numbers.judge(batch, rows.seqs, settings, learn)
         if settings.method == "auto":
             judgement = _highest(judgement, self.events.judge(batch, settings, learn))
+            for row, finding in sorted(judgement.findings.items()):
+                if self.routine.covers(finding, float(clock[row]), float(gaps[row]), learn):
+                    del judgement.findings[row]
+                    judgement.scores[row] = excused(judgement.scores[row])
         return judgement, rankings, gaps
+
+    def size(self, width: int) -> int:
+        return self.numbers.size(width) + self.events.size() + self.routine.size()
 
 
 class Series(Struct):
@@ -47,11 +56,11 @@ class Series(Struct):
         self.waiting.append(held)
         self.waiting_bytes += sum(2 * len(text) + _WAITING_BYTES for text in held.raw)
 
-    def size(self) -> int:
+    def size(self, width: int) -> int:
         """Roughly the bytes held. It follows from the records alone, and so do evictions."""
         if self.judges is None:
             return _KEY_BYTES + self.waiting_bytes
-        return _KEY_BYTES + self.judges.numbers.size() + self.judges.events.size()
+        return _KEY_BYTES + self.judges.size(width)
 
 
 def _highest(one: Judgement, other: Judgement) -> Judgement:

@@ -1,11 +1,30 @@
-"""Where healthy values end, judged from the tail of a sample of them."""
+"""Where healthy values end, judged from the tail of the window's own."""
+
+import math
 
 import numpy as np
+from msgspec import Struct
 
 from streamod.arrays import Floats
 
-# The chance that a healthy record is called an outlier.
+DAY = 86_400.0
+# The chance that a named method calls a healthy record an outlier.
 RARITY = 1e-5
+# Rarities are written as depths: one record in e**depth. This is one in a million.
+STRICT_DEPTH = 13.8
+# People count false alarms by the week, so where there is a clock the depth follows from it.
+# The margin over the peaks thins this out to about one alarm a week on a heavy tail.
+_SECONDS_AN_ALARM = 2.8 * DAY
+# An outlier this many times past the threshold is a fault, not the far end of a healthy tail.
+DETACHED = 6.0
+
+# Peaks are taken from blocks of records, so that one long episode counts about once.
+BLOCK = 48
+# The threshold is a margin over a low-ranking peak. The higher ones may be faults.
+_RANK, _MARGIN = 6, 1.5
+# It is also at least this many times the 90th percentile, which keeps plain noise quiet.
+_OVER_BULK = 2.5
+_BULK_DEPTH = math.log(10)
 
 
 def fence(values: Floats, rarity: float = RARITY) -> float:
@@ -16,3 +35,56 @@ def fence(values: Floats, rarity: float = RARITY) -> float:
     """
     low, high = np.quantile(values, [0.9, 0.99])
     return float(high + (high - low) * np.log10(0.01 / rarity))
+
+
+def depth_for(gap: float) -> float:
+    """How rare an outlier must be, in a stream with this many seconds between records."""
+    return math.log(_SECONDS_AN_ALARM / gap) if gap > 0 else STRICT_DEPTH
+
+
+def block_size(rows: int) -> int:
+    return min(BLOCK, max(rows // 16, 1))
+
+
+def peak_rank(blocks: np.ndarray | int) -> np.ndarray:
+    """Which of the highest peaks to go by, counting from 1."""
+    return np.clip(np.asarray(blocks) // 4, 2, _RANK)
+
+
+def threshold(bulk: Floats, peak: Floats, rows: Floats, rank: np.ndarray, depth: float) -> Floats:
+    """Carry the tail from its 90th percentile, through the peak of that rank, out to `depth`.
+
+    The tail is a Weibull's, a straight line in log value against log depth, so a light tail
+    gets a near threshold and a heavy one a far one.
+    """
+    peak_depth = np.log(np.maximum(rows / rank, 2))
+    with np.errstate(all="ignore"):
+        slope = np.log(peak / bulk) / np.log(np.maximum(peak_depth, 3.5) / _BULK_DEPTH)
+    slope = np.where(bulk > 0, np.fmin(np.fmax(slope, 0.3), 3), 1)
+    reach = np.maximum(depth / peak_depth, 1) ** slope
+    return np.asarray(np.maximum(_OVER_BULK * bulk, _MARGIN * peak * reach))
+
+
+class Budget(Struct):
+    """Raises the threshold of a stream that keeps passing it, over more time than a window holds.
+
+    It remembers the highest peaks of two weeks, or of a million records without a clock.
+    """
+
+    # [when, strength against the unraised threshold], oldest first.
+    peaks: list[tuple[float, float]] = []
+    lift: float = 1.0
+
+    def note(self, strengths: Floats, now: float, total: int) -> None:
+        """Take one slide's strengths, which were measured against the raised threshold."""
+        timed = not math.isnan(now)
+        now, horizon, apart = (now, 14 * DAY, 900.0) if timed else (total, 1e6, 1.0)
+        peak = self.lift * float(strengths.max(initial=0, where=strengths <= DETACHED))
+        peaks = [old for old in self.peaks if 0 <= now - old[0] < horizon]
+        if peak > 1 and peaks and now - peaks[-1][0] < apart:
+            peaks[-1] = peaks[-1][0], max(peaks[-1][1], peak)
+        elif peak > 1:
+            peaks.append((now, peak))
+        heights = sorted((height for _, height in peaks), reverse=True)
+        self.peaks = [old for old in peaks if old[1] >= heights[: 4 * _RANK][-1]]
+        self.lift = heights[_RANK - 1] if len(heights) >= _RANK else 1.0

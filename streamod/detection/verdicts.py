@@ -1,16 +1,24 @@
 """What a detector says about a batch of rows."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from msgspec import Struct
 
 from streamod.arrays import Floats
+from streamod.outcome import Aspect
+
+# An explanation names up to this many fields, each at least this share as far out as the first,
+# and quotes this many normal rows.
+MAX_BLAMES, SHARE_BLAMED, NEAREST = 8, 0.6, 3
 
 
 class Blame(Struct):
     column: int
-    # For a counter, both are increases: a second if there is a clock, otherwise a record.
     value: float
     expected: float
-    counter: bool = False
+    aspect: Aspect = "value"
 
 
 class Explanation(Struct):
@@ -35,7 +43,6 @@ class Verdicts(Struct):
     scores: Floats
     # By row, for every score above 1.
     explanations: dict[int, Explanation] = {}
-    # Only under `--emit windows`.
     rankings: list[Ranking] = []
 
 
@@ -46,6 +53,19 @@ class Effort(Struct):
     rebuild_seconds: float = 0.0
     rescore_seconds: float = 0.0
     pruned_share: float = 0.0
+
+    @contextmanager
+    def rebuilding(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.rebuilds += 1
+        self.rebuild_seconds += time.perf_counter() - start
+
+    @contextmanager
+    def rescoring(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.rescore_seconds += time.perf_counter() - start
 
 
 EFFORT = Effort()

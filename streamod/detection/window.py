@@ -6,27 +6,41 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamod.arrays import Floats, widened
-from streamod.settings.detection import DEFAULT_WINDOW, MAX_WINDOW, Detection
+from streamod.settings.detection import DEFAULT_WINDOW, MAX_WINDOW, Detection, Span
 
-# The first snapshot is taken at this many records.
+# The first snapshot is taken at this many records, or at the end of a shorter input.
 WARM_UP = 64
+# With fewer records than this, nothing can be called normal.
+FEWEST_JUDGED = 8
+# A stream with at least this many seconds between records is a sampled metric. Left to itself,
+# the default method keeps enough of one to know its days and weeks, and rescores it daily.
+SLOW_GAP = 10.0
+_DAY, _SLOW_DAYS, _SLOW_MOST = 86_400, 21, 32_768
 # A pause in the stream, or a false timestamp, cannot shrink a window of some duration below this.
 _FEWEST = 256
+
+
+def _empty() -> Floats:
+    return np.empty(0)
 
 
 class Window(Struct):
     """The rows of the last snapshot, then those that have come since, then spare room."""
 
     values: Floats = field(default_factory=lambda: np.empty((0, 0)))
-    clock: Floats = field(default_factory=lambda: np.empty(0))
-    # What the window's owner notes about each row.
-    marks: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    clock: Floats = field(default_factory=_empty)
+    # How far past the threshold each row was. Above 1, it does not count as normal yet.
+    strengths: Floats = field(default_factory=_empty)
+    labels: Floats = field(default_factory=_empty)
     length: int = 0
     settled: int = 0
     # Rows ever added, and the count and the time at which the next rescoring is due.
     total: int = 0
     due_total: int = WARM_UP
     due_time: float = math.inf
+    first_time: float = math.nan
+    # The rows that it will hold when full, as of the last slide.
+    capacity: int = DEFAULT_WINDOW
 
     def until_due(self, clock: Floats) -> int:
         """How many of these rows come before the next rescoring."""
@@ -38,53 +52,68 @@ class Window(Struct):
     def due(self) -> bool:
         return self.total >= self.due_total or self.clock[self.length - 1] >= self.due_time
 
-    def make_room(self, rows: int, width: int, marks: int) -> None:
-        if self.length + rows > len(self.clock):
-            needed = self.length + max(rows, min(self.due_total - self.total, self.length))
-            self.values = _resized(self.values, self.length, needed)
-            self.clock = _resized(self.clock, self.length, needed)
-            self.marks = widened(_resized(self.marks, self.length, needed), marks)
-        if width > self.values.shape[1]:
-            self.values = widened(self.values, width)
+    def settled_rows(self) -> tuple[Floats, Floats, Floats]:
+        return (
+            self.values[: self.settled],
+            self.clock[: self.settled],
+            self.strengths[: self.settled],
+        )
 
-    def add(self, values: Floats, clock: Floats, marks: Floats) -> None:
-        self.make_room(len(values), values.shape[1], marks.shape[1])
+    def add(
+        self, values: Floats, clock: Floats, strengths: Floats, labels: np.ndarray | int
+    ) -> None:
         rows = slice(self.length, self.length + len(values))
-        self.values[rows], self.clock[rows], self.marks[rows] = values, clock, marks
+        if rows.stop > len(self.clock):
+            room = self.length + max(len(values), min(self.due_total - self.total, self.length))
+            self.values, self.clock, self.strengths, self.labels = (
+                _resized(array, self.length, room) for array in self._arrays()
+            )
+        self.values = widened(self.values, values.shape[1])
+        self.values[rows], self.clock[rows] = values, clock
+        self.strengths[rows], self.labels[rows] = strengths, labels
         self.length += len(values)
         self.total += len(values)
 
-    def slide(self, settings: Detection) -> None:
+    def slide(self, settings: Detection, gap: float, now: float) -> None:
         """Drop the rows that have grown too old, and set the next rescoring."""
-        now = float(self.clock[self.length - 1])
-        records, seconds = settings.window_span
-        if seconds and not math.isnan(now):
-            young = int((self.clock[: self.length] > now - seconds).sum())
+        window, slide = _spans(settings, gap, timed=not math.isnan(now))
+        if math.isnan(self.first_time):
+            self.first_time = float(np.fmin.reduce(self.clock[: self.length]))
+        self.capacity = records = window.records or MAX_WINDOW
+        if window.seconds:
+            young = int((self.clock[: self.length] > now - window.seconds).sum())
             records = min(max(young, _FEWEST, settings.neighbors + 1), MAX_WINDOW)
-        kept = min(self.length, records or DEFAULT_WINDOW)
-        for array in (self.values, self.clock, self.marks):
+            self.capacity = max(min(int(window.seconds / (gap or math.inf)), MAX_WINDOW), records)
+        kept = min(self.length, records)
+        for array in self._arrays():
             array[:kept] = array[self.length - kept : self.length]
         self.length = self.settled = kept
 
-        records, seconds = settings.slide_span
-        self.due_time = math.inf
-        if seconds and not math.isnan(now):
-            self.due_time = (now // seconds + 1) * seconds
-            records = MAX_WINDOW
-        records = records or DEFAULT_WINDOW // 4
-        # A young window, or one whose clock has stopped, is also rescored each time it doubles.
-        growing = kept == self.total or self.due_time < math.inf
+        records = slide.records or MAX_WINDOW
         self.due_total = (self.total // records + 1) * records
-        if growing:
-            self.due_total = min(
-                self.due_total, self.total + max(kept, _FEWEST * (kept < self.total))
-            )
+        self.due_time = (now // slide.seconds + 1) * slide.seconds if slide.seconds else math.inf
+        # A young window, or one whose clock has stopped, is also rescored each time it doubles.
+        if kept == self.total or slide.seconds:
+            self.due_total = min(self.due_total, self.total + kept)
 
-    def fill(self, settings: Detection) -> float:
-        records, seconds = settings.window_span
-        if seconds and self.length and not math.isnan(self.clock[0]):
-            return min(float(self.clock[self.length - 1] - self.clock[0]) / seconds, 1.0)
-        return min(self.length / (records or DEFAULT_WINDOW), 1.0)
+    def _arrays(self) -> tuple[Floats, ...]:
+        return self.values, self.clock, self.strengths, self.labels
+
+
+def _spans(settings: Detection, gap: float, timed: bool) -> tuple[Span, Span]:
+    """The window and the slide in force. Without a clock, a duration counts as unset."""
+    window, slide = (
+        span if span and (timed or span.records) else None
+        for span in (settings.window_span, settings.slide_span)
+    )
+    auto = settings.method == "auto"
+    if window is None and auto and gap >= SLOW_GAP:
+        day = int(_DAY / gap)
+        window = Span(min(max(_SLOW_DAYS * day, DEFAULT_WINDOW), _SLOW_MOST), None)
+        slide = slide or Span(min(max(day, WARM_UP), DEFAULT_WINDOW // 2), None)
+    records, seconds = window = window or Span(DEFAULT_WINDOW, None)
+    parts = 2 if auto and records else 4
+    return window, slide or Span(records and max(records // parts, 1), seconds and seconds / parts)
 
 
 def _resized(array: Floats, used: int, length: int) -> Floats:

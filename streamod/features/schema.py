@@ -33,6 +33,8 @@ _LISTED = 40
 class Schema(Struct):
     kinds: dict[str, Kind] = {}
     number_names: list[str] = []
+    # The record in which each first showed.
+    number_seqs: list[int] = []
     # A sample such as "12ms" for each field that is written with a unit.
     spellings: dict[str, str] = {}
     # Values of fields past MAX_FIELDS.
@@ -45,7 +47,7 @@ class Schema(Struct):
             if name != "@key" and not any(_matches(seen, name) for seen in names):
                 raise UsageError(f"No field is named {name!r}. The fields are: {_listed(names)}")
         for name in names[:MAX_FIELDS]:
-            self._add(name, records.columns[name], slice(count), settings)
+            self._add(name, records.columns[name], slice(count), 1, settings)
         named = [*settings.ignore, *settings.roles, *settings.min_changes, *settings.directions]
         absent = [name for name in named if not any(_matches(seen, name) for seen in names)]
         warning = [f"No record so far has the field {_listed(absent)}."] if absent else []
@@ -59,7 +61,7 @@ class Schema(Struct):
             if len(self.kinds) >= MAX_FIELDS:
                 self.folded += int(_present(records.columns[name]).sum())
                 continue
-            self._add(name, records.columns[name], slice(row, row + 1), settings)
+            self._add(name, records.columns[name], slice(row, row + 1), first_seq + row, settings)
             if len(self.kinds) <= _LISTED:
                 notes.append(self.describe([name]))
         numbers = np.full((len(records), len(self.number_names)), np.nan)
@@ -95,13 +97,14 @@ class Schema(Struct):
                 found.append((name, int(present.argmax())))
         return sorted(found, key=lambda item: (item[1], _natural(item[0])))
 
-    def _add(self, name: str, column: Column, first: slice, settings: Detection) -> None:
+    def _add(self, name: str, column: Column, first: slice, seq: int, settings: Detection) -> None:
         sample = Column(
             column.numbers[first], None if column.texts is None else column.texts[first]
         )
         self.kinds[name] = kind = _kind(name, sample, settings)
         if kind in ("number", "counter"):
             self.number_names.append(name)
+            self.number_seqs.append(seq)
             if sample.texts is not None:
                 spelt = sample.texts[~np.isnan(sample.numbers)]
                 if spelling := next(filter(None, spelt), None):

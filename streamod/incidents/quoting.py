@@ -1,12 +1,11 @@
 """A finding and its record, as the outlier that users read."""
 
 from datetime import UTC, datetime
-
-from msgspec import structs
+from typing import get_args
 
 from streamod.features.rows import Rows
 from streamod.judges.judgement import Finding
-from streamod.outcome import Outlier, Reason
+from streamod.outcome import Aspect, Outlier, Reason
 from streamod.parsing.units import like
 
 # An alert quotes this much of a record, so that every sink can carry it.
@@ -40,11 +39,10 @@ def quote(
 
 def _in_units(reason: Reason, spelling: str | None) -> Reason:
     value, expected = reason.value, reason.expected
-    numbers = isinstance(value, float) and isinstance(expected, float)
-    if spelling is None or reason.kind != "value" or not numbers:
-        return reason
-    assert isinstance(value, float) and isinstance(expected, float)
-    return structs.replace(reason, value=like(value, spelling), expected=like(expected, spelling))
+    measured = reason.kind in get_args(Aspect)
+    if spelling and measured and isinstance(value, float) and isinstance(expected, float):
+        return Reason(reason.field, like(value, spelling), like(expected, spelling), reason.kind)
+    return reason
 
 
 def spelt_time(seconds: float) -> str | None:

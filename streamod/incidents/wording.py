@@ -3,6 +3,12 @@
 from streamod.outcome import Outlier, Reason
 
 _LONGEST = 160
+_VERBS = {
+    "value": "is",
+    "average": "has lately averaged",
+    "jitter": "is moving from record to record by",
+    "increase": "rose by",
+}
 
 
 def summarize(outlier: Outlier) -> str:
@@ -31,12 +37,13 @@ def describe(reason: Reason) -> str:
             return f"{field} is {_share(value)} of records, where {_share(expected)} is normal"
         case "silence":
             return f"no records for {_span(value)}, where one comes about every {_span(expected)}"
-    return f"{field} is {_plain(value)}, where about {_plain(expected)} is normal"
+    verb = _VERBS[reason.kind]
+    return f"{field} {verb} {_plain(value)}, where about {_plain(expected)} is normal"
 
 
 def _plain(value: float | str | None) -> str:
     if not isinstance(value, int | float):
-        return _short(str(value))
+        return "absent" if value is None else _short(value)
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 

@@ -11,7 +11,7 @@ from streamod.features.batch import Features
 from streamod.outcome import Reason
 from streamod.settings.detection import Detection
 
-__all__ = ["WARM_UP", "Finding", "Judge", "Judgement"]
+__all__ = ["WARM_UP", "Finding", "Judge", "Judgement", "excused"]
 
 
 class Finding(Struct):
@@ -33,6 +33,11 @@ class Judgement(Struct):
     findings: dict[int, Finding] = {}
     # Values that a limit folded away, by the limit's name.
     folded: Counter[str] = field(default_factory=Counter)
+
+
+def excused(score: float) -> float:
+    """The score of an outlier that is let off. It keeps its order, below 1."""
+    return score / (1 + score)
 
 
 class Judge(Protocol):

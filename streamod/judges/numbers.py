@@ -1,44 +1,87 @@
 """Are a record's numbers like its neighbours'?"""
 
+import math
+
 import numpy as np
 from msgspec import Struct, field
 
-from streamod.arrays import Ints
-from streamod.detection.auto import AutoDetector
-from streamod.detection.verdicts import Explanation, Ranking
+from streamod.arrays import Floats, Ints
+from streamod.detection.detector import WindowDetector
+from streamod.detection.verdicts import Blame, Explanation, Ranking
 from streamod.features.batch import Features
-from streamod.judges.judgement import Finding, Judgement
+from streamod.judges.judgement import Finding, Judgement, excused
 from streamod.outcome import Reason
-from streamod.settings.detection import Detection
+from streamod.settings import Settings
 
 
 class NumberJudge(Struct):
-    detector: AutoDetector = field(default_factory=AutoDetector)
+    detector: WindowDetector = field(default_factory=WindowDetector)
+    started: bool = False
 
     def judge(
-        self, batch: Features, seqs: Ints, settings: Detection, learn: bool = True
+        self, batch: Features, seqs: Ints, settings: Settings, learn: bool = True
     ) -> tuple[Judgement, list[Ranking]]:
-        if not batch.number_names:
-            return Judgement(np.zeros(len(batch))), []
-        verdicts = self.detector.update(batch.numbers, batch.clock, settings, learn)
-        findings = {
-            row: _finding(explanation, batch.number_names)
-            for row, explanation in verdicts.explanations.items()
-        }
-        return Judgement(verdicts.scores, findings), verdicts.rankings
+        judgement, hurried = Judgement(np.zeros(len(batch))), not self.started
+        self.started |= learn
+        values, clock, names = batch.numbers, batch.clock, batch.number_names
+        absent = np.isnan(values)
+        rows = np.arange(len(batch))
+        if absent.any() or not names:
+            # A record without numbers, such as a plain log line, takes no place in the window.
+            rows = np.flatnonzero(~absent.all(axis=1))
+            values, clock, seqs = values[rows], clock[rows], seqs[rows]
+        ranked = settings.emit == "windows"
+        verdicts = self.detector.update(
+            values, clock, settings, learn, names=names, labels=seqs, ranked=ranked, hurried=hurried
+        )
+        judgement.scores[rows] = verdicts.scores
+        for at, explanation in verdicts.explanations.items():
+            row = int(rows[at])
+            if finding := _finding(explanation, values[at], names, settings):
+                judgement.findings[row] = finding
+            else:
+                judgement.scores[row] = excused(judgement.scores[row])
+        for ranking in verdicts.rankings:
+            ranking.row = int(rows[ranking.row])
+        return judgement, verdicts.rankings
 
-    def fill(self, settings: Detection) -> float:
-        return self.detector.window.fill(settings)
+    def fill(self) -> float:
+        return min(self.detector.window.length / self.detector.window.capacity, 1.0)
 
-    def size(self) -> int:
-        return self.detector.size()
+    def size(self, width: int) -> int:
+        return self.detector.size(width)
 
 
-def _finding(explanation: Explanation, names: list[str]) -> Finding:
-    reasons = [
-        Reason(names[blame.column], float(blame.value), float(blame.expected))
-        for blame in explanation.blames
-    ]
-    fields = [reason.field for reason in reasons]
-    nearest = [dict(zip(fields, row, strict=True)) for row in explanation.nearest.tolist()]
-    return Finding(reasons, nearest, fields[0])
+def _finding(
+    explanation: Explanation, values: Floats, names: list[str], settings: Settings
+) -> Finding | None:
+    """None if the user has said that none of the changes matters."""
+    reasons, nearest = [], {}
+    for blame, usual in zip(explanation.blames, explanation.nearest.T.tolist(), strict=True):
+        name = names[blame.column]
+        if _matters(name, blame, settings):
+            change = blame.value - blame.expected
+            value = values[blame.column] if blame.aspect == "value" else _tidy(blame.value, change)
+            shown = None if math.isnan(value) else float(value)
+            reasons.append(Reason(name, shown, _tidy(blame.expected, change), blame.aspect))
+            nearest[name] = [_tidy(one, change) for one in usual]
+    if not reasons:
+        return None
+    rows = [dict(zip(nearest, row, strict=True)) for row in zip(*nearest.values(), strict=True)]
+    return Finding(reasons, rows, reasons[0].field)
+
+
+def _matters(name: str, blame: Blame, settings: Settings) -> bool:
+    change = blame.value - blame.expected
+    direction, least = settings.directions.get(name), settings.min_changes.get(name, "0")
+    if direction and (blame.aspect == "jitter" or (direction == "up") != (change > 0)):
+        return False
+    size = float(least[:-1]) / 100 * abs(blame.expected) if least[-1] == "%" else float(least)
+    return not abs(change) < size
+
+
+def _tidy(number: float, change: float) -> float:
+    """Four digits, or as many more as it takes to show a change of this size."""
+    if not 0 < abs(change) < abs(number) < math.inf:
+        return float(f"{number:.4g}")
+    return float(f"{number:.{min(4 + int(math.log10(abs(number / change))), 17)}g}")

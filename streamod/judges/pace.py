@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from streamod.arrays import Floats
 from streamod.compiled import inlined, kernel
-from streamod.detection.auto import AutoDetector
+from streamod.detection.detector import WindowDetector
 from streamod.judges.judgement import WARM_UP, Finding
 from streamod.judges.parts import Hit
 from streamod.judges.shares import BUCKET_SECONDS
@@ -31,7 +31,7 @@ _LAST, _SPAN, _SQUARES, _OPENED, _RECORDS = range(5)
 class Pace(Struct):
     memory: Floats = field(default_factory=lambda: np.array([np.nan, 0, 0, np.nan, 0]))
     # Its records are the buckets, and their one field is the logarithm of their rate.
-    detector: AutoDetector = field(default_factory=AutoDetector)
+    detector: WindowDetector = field(default_factory=WindowDetector)
     # The last bucket's score, negative if it was too slow.
     previous: float = 0.0
     buckets: int = 0

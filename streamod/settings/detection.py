@@ -45,13 +45,16 @@ class Detection:
     top: Annotated[int, Meta(ge=1)] | None = setting(
         None, "List only the N strangest records of a window.", metavar="N"
     )
-    window: int | str = setting(
-        DEFAULT_WINDOW,
-        "How much of the past counts as normal: records, or 90m, 12h, 7d.",
+    window: int | str | None = setting(
+        None,
+        "How much of the past counts as normal: records, or 90m, 12h, 7d. If unset, 4,096 records, "
+        "or three weeks of a slow metric.",
         metavar="SPAN",
     )
     slide: int | str | None = setting(
-        None, "How often the window is rescored. A quarter of it if unset.", metavar="SPAN"
+        None,
+        "How often the window is rescored. If unset, a half or a quarter of it.",
+        metavar="SPAN",
     )
     sensitivity: Annotated[float, Meta(ge=1, le=9)] = setting(
         5.0, "From 1, only the extreme, to 9, anything odd.", metavar="1-9"
@@ -78,15 +81,12 @@ class Detection:
     )
 
     @cached_property
-    def window_span(self) -> Span:
-        return _span("window", self.window)
+    def window_span(self) -> Span | None:
+        return None if self.window is None else _span("window", self.window)
 
     @cached_property
-    def slide_span(self) -> Span:
-        if self.slide is not None:
-            return _span("slide", self.slide)
-        records, seconds = self.window_span
-        return Span(records and max(records // 4, 1), seconds and seconds / 4)
+    def slide_span(self) -> Span | None:
+        return None if self.slide is None else _span("slide", self.slide)
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -108,18 +108,20 @@ class Detection:
                 raise UsageError(f"--mute takes key=GLOB, field=GLOB or message=GLOB, not {rule!r}")
         return rules
 
-    @property
+    @cached_property
     def caution(self) -> float:
-        """What every judge's threshold is multiplied by: 1 by default, halved every 3 steps up."""
-        return float(2 ** ((5 - self.sensitivity) / 3))
+        """What every judge's threshold is multiplied by: 1 by default, halved by 4 steps up."""
+        return float(2 ** ((5 - self.sensitivity) / 4))
 
     def check_detection(self) -> None:
         """Raise UsageError for what the annotations cannot rule out."""
         _ = self.slide_span, self.roles, self.min_changes, self.directions, self.mute_rules
-        records = self.window_span.records
-        if records is not None and not self.neighbors < records <= MAX_WINDOW:
+        if self.method == "auto" and self.prune in ("npf", "kmeans"):
+            raise UsageError(f"--prune {self.prune} needs --method fnod, inflof or lof")
+        records = self.window_span and self.window_span.records
+        if records and not max(self.neighbors, 7) < records <= MAX_WINDOW:
             raise UsageError(
-                f"--window must be above --neighbors ({self.neighbors}) "
+                f"--window must be above 7 and above --neighbors ({self.neighbors}), "
                 f"and at most {MAX_WINDOW:,} records, not {records}"
             )
 

@@ -1,0 +1,177 @@
+"""A stream of rows: each is scored against the last snapshot, and each slide makes the next."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+from msgspec import Struct, field
+
+from streamod.arrays import Floats
+from streamod.detection import masking
+from streamod.detection.auto import AutoSnapshot, usual_gap
+from streamod.detection.calibration import Budget
+from streamod.detection.verdicts import EFFORT, Explanation, Ranking, Verdicts
+from streamod.detection.window import FEWEST_JUDGED, Window
+from streamod.settings.detection import Detection
+
+# However fast the stream, an outage must last this long before it becomes normal. The count of
+# records is for a clock that has stopped.
+_OUTAGE_SECONDS, _OUTAGE_RECORDS = 900.0, 10_000_000
+
+
+class Snapshot(Protocol):
+    """A function of the window's settled rows. It is made again on loading, never saved."""
+
+    @property
+    def pruned_share(self) -> float: ...
+
+    def arrivals(
+        self, values: Floats, clock: Floats, lift: float, caution: float, learn: bool
+    ) -> tuple[Floats, Floats, dict[int, Explanation]]: ...
+
+    def catch_up(self, values: Floats, clock: Floats) -> None: ...
+
+    def own(
+        self, values: Floats, clock: Floats, strengths: Floats, lift: float, caution: float
+    ) -> tuple[Floats, Floats, Floats, dict[int, Explanation]]: ...
+
+
+class WindowDetector(Struct, dict=True):
+    window: Window = field(default_factory=Window)
+    budget: Budget = field(default_factory=Budget)
+    # The time and the count of rows at which an outage began to be kept out of the window.
+    outage: tuple[float, int] | None = None
+
+    def update(
+        self,
+        values: Floats,
+        clock: Floats,
+        settings: Detection,
+        learn: bool = True,
+        *,
+        names: Sequence[str] = (),
+        labels: np.ndarray | None = None,
+        ranked: bool = False,
+        hurried: bool = False,
+    ) -> Verdicts:
+        """Score rows in order. NaN is an absent value, and later calls may add columns.
+
+        Rows before the first snapshot score 0. A first call that is `hurried` takes the snapshot
+        at its end at the latest, and has them judged by it. `ranked` reports each rescoring, with
+        the rows' `labels`.
+        """
+        window, verdicts, start = self.window, Verdicts(np.zeros(len(values))), 0
+        values = np.ascontiguousarray(values)
+        while start < len(values):
+            stop = start + window.until_due(clock[start:])
+            strengths, first = np.zeros(stop - start), not window.settled
+            if not first:
+                verdicts.scores[start:stop], strengths, why = self.snapshot(
+                    settings, names
+                ).arrivals(
+                    values[start:stop], clock[start:stop], self.budget.lift, settings.caution, learn
+                )
+                verdicts.explanations.update({start + row: one for row, one in why.items()})
+            if learn:
+                own_labels = 0 if labels is None else labels[start:stop]
+                window.add(values[start:stop], clock[start:stop], strengths, own_labels)
+                early = first and hurried and window.length >= FEWEST_JUDGED
+                if window.due() or early:
+                    self._slide(settings)
+                    if first:
+                        early_rows = slice(stop * hurried)
+                        self._judge_first(
+                            values[early_rows], clock[early_rows], settings, names, verdicts
+                        )
+                    if ranked:
+                        verdicts.rankings.append(self._ranking(stop - 1, settings, names))
+            start = stop
+        return verdicts
+
+    def snapshot(self, settings: Detection, names: Sequence[str] = ()) -> Snapshot:
+        """Made when first needed, so a key that has gone quiet costs no rescoring."""
+        snapshot: Snapshot | None = self.__dict__.get("snapshot_made")
+        if snapshot is None:
+            window = self.window
+            snapshot = _fitter(settings)(*window.settled_rows(), names, settings)
+            since = slice(window.settled, window.length)
+            snapshot.catch_up(window.values[since], window.clock[since])
+            self.__dict__["snapshot_made"] = snapshot
+            EFFORT.pruned_share = snapshot.pruned_share
+        return snapshot
+
+    def size(self, width: int) -> int:
+        """Roughly the bytes held: the window with room for a slide, and a snapshot."""
+        window = self.window
+        rows = window.length + window.due_total - window.total
+        return (
+            8 * min(rows, 2 * window.length) * (width + 3) + 32 * min(window.settled, 1024) * width
+        )
+
+    def _slide(self, settings: Detection) -> None:
+        window = self.window
+        self.__dict__.pop("snapshot_made", None)
+        strengths, slide = window.strengths[: window.length], window.length - window.settled
+        now = float(window.clock[window.length - 1])
+        self.budget.note(strengths[window.settled :], now, window.total)
+        if settings.method == "auto":
+            if self._in_outage(strengths[window.settled :], now):
+                window.length = window.settled
+            else:
+                masking.admit_mild(strengths, slide)
+        window.slide(settings, usual_gap(window.clock[: window.length]), now)
+        strengths = window.strengths[: window.length]
+        too_few = np.count_nonzero(strengths <= 1) < FEWEST_JUDGED
+        if too_few or masking.lasting(strengths, slide):
+            np.minimum(strengths, 1, out=strengths)
+
+    def _in_outage(self, recent: Floats, now: float) -> bool:
+        """Is this slide mostly outliers, in a stream so fast that no real time has passed?"""
+        window = self.window
+        if math.isnan(now) or 4 * np.count_nonzero(recent > 1) < len(recent):
+            self.outage = None
+            return False
+        began = float(window.clock[window.settled + int(np.argmax(recent > 1))])
+        since, total = self.outage = self.outage or (began, window.total)
+        # A window that has seen less than that cannot say that this is not normal.
+        patience = min(_OUTAGE_SECONDS, since - window.first_time)
+        return now - since < patience and window.total - total < _OUTAGE_RECORDS
+
+    def _judge_first(
+        self,
+        values: Floats,
+        clock: Floats,
+        settings: Detection,
+        names: Sequence[str],
+        verdicts: Verdicts,
+    ) -> None:
+        """Judge the batch's rows so far by the first snapshot, which holds the last of them."""
+        window, snapshot = self.window, self.snapshot(settings, names)
+        scores, strengths, _, why = snapshot.own(*window.settled_rows(), 1.0, settings.caution)
+        before = len(values) - window.settled
+        verdicts.scores[max(before, 0) : len(values)] = scores[max(-before, 0) :]
+        verdicts.explanations.update({r + before: one for r, one in why.items() if r + before >= 0})
+        if before > 0:
+            verdicts.scores[:before], _, why = snapshot.arrivals(
+                values[:before], clock[:before], 1.0, settings.caution, False
+            )
+            verdicts.explanations.update(why)
+        if settings.method == "auto" and 0 < np.count_nonzero(strengths > 1) < len(strengths) / 4:
+            window.strengths[: window.settled] = strengths
+            del self.__dict__["snapshot_made"]
+
+    def _ranking(self, row: int, settings: Detection, names: Sequence[str]) -> Ranking:
+        window = self.window
+        scores, _, factors, _ = self.snapshot(settings, names).own(
+            *window.settled_rows(), self.budget.lift, settings.caution
+        )
+        return Ranking(row, window.labels[: window.settled].copy(), factors, scores)
+
+
+def _fitter(settings: Detection) -> Callable[..., Snapshot]:
+    if settings.method == "auto":
+        return AutoSnapshot.fit
+    from streamod.detection.named import NamedSnapshot
+
+    return NamedSnapshot.fit

@@ -1,0 +1,169 @@
+"""Deviations as the coordinates of a point, in which distance means something.
+
+Independent records get one coordinate a field. A series also gets its recent shape and its place
+in the day and the week.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamod.arrays import Flags, Floats, Ints, Singles
+from streamod.compiled import kernel
+from streamod.detection.calibration import DAY
+from streamod.detection.signals import ABOVE, BELOW, FARTHEST, NEEDED, UNIT, Signals, strength
+from streamod.detection.window import SLOW_GAP
+
+# A series' coordinates for each field, and the share of each that a new record replaces.
+VALUE, SHORT_MEAN, LONG_MEAN, JITTER = range(4)
+ASPECTS = 4
+_SHORT, _LONG, _JITTER = 1 / 4, 1 / 48, 1 / 12
+# The value and the time count for more than each of the averages, which overlap.
+_VALUE_WEIGHT = _TIME_WEIGHT = 1.5
+# A value enters the averages cut to this many limits, so that one spike does not linger in them.
+_CUT = 3.0
+# A stream is a series if it is sampled slowly, or if a field follows its last value so well.
+_MEMORY = 0.5
+# A heavy tail is bent by asinh until it ends this many units out. It would drown other fields.
+_REACH = 20.0
+_KNEES = np.geomspace(1e3, 0.1, 60)
+# Weeks repeat if what the time of day leaves unexplained correlates so well from week to week.
+_WEEKLY = 0.6
+_HOURS = 168
+_OUTERMOST = 1e15
+
+
+class Lens(NamedTuple):
+    # The fields that vary. The others are judged only by themselves.
+    fields: Ints
+    # [aspect, field]: coordinates per unit of deviation. Independent records have one aspect.
+    weights: Floats
+    # Where each field's coordinate turns from linear to logarithmic, or 0 for nowhere.
+    knees: Floats
+    # [hour of the week, coordinate], for a series with a daily cycle; otherwise no columns.
+    calendar: Floats
+
+
+def fit_lens(
+    signals: Signals, deviations: Floats, clock: Floats, normal: Flags, gap: float, rescale: bool
+) -> Lens:
+    table = signals.table
+    fields = np.flatnonzero(table[FARTHEST] > 0)
+    units, farthest = table[UNIT, fields], table[FARTHEST, fields]
+    straight, timeless = np.zeros(len(fields)), np.empty((_HOURS, 0))
+    if not rescale or not len(fields):
+        return Lens(
+            fields, np.full((1, len(fields)), 1 / units.max(initial=1e-300)), straight, timeless
+        )
+    usual = np.nan_to_num(deviations[normal][:, fields].clip(-farthest, farthest)) / units
+    if gap < SLOW_GAP and not (_correlation(usual[1:], usual[:-1]) > _MEMORY).any():
+        reach = _KNEES[:, None] * np.arcsinh(farthest / units / _KNEES[:, None])
+        knees = _KNEES[np.minimum((reach > _REACH).sum(axis=0), len(_KNEES) - 1)]
+        return Lens(fields, 1 / units[None], knees * (farthest > _REACH * units), timeless)
+
+    lens = Lens(fields, np.tile(1 / units, (ASPECTS, 1)), straight, timeless)
+    shapes = embed(signals, lens, new_averages(lens), deviations, clock)[0][normal]
+    # The least spread keeps an average that barely moves from being blown up.
+    spreads = np.maximum(shapes.std(axis=0, dtype=float), 0.3).reshape(ASPECTS, -1)
+    weights = lens.weights / spreads / np.sqrt(len(fields))
+    weights[VALUE] *= _VALUE_WEIGHT
+    return Lens(fields, weights, straight, _calendar(usual, clock[normal]))
+
+
+def new_averages(lens: Lens) -> Floats:
+    return np.zeros((ASPECTS, len(lens.fields)))
+
+
+@kernel
+def embed(
+    signals: Signals, lens: Lens, averages: Floats, deviations: Floats, clock: Floats
+) -> tuple[Singles, Floats]:
+    """The rows' points, and for each [strongest field, strongest constant field, complete].
+
+    An absent value lies at the centre, or in a series where it last was. A row that lacks a
+    field that nearly all have is not complete, and its point says little.
+    """
+    table = signals.table
+    fields, weights, knees, calendar = lens
+    width, aspects = len(fields), len(weights)
+    points = np.empty((len(deviations), aspects * width + calendar.shape[1]), np.float32)
+    alone = np.zeros((len(deviations), 3))
+    for row in range(len(deviations)):
+        alone[row, 2] = 1
+        for field in range(deviations.shape[1]):
+            deviation, constant = deviations[row, field], int(table[FARTHEST, field] == 0)
+            alone[row, constant] = max(alone[row, constant], strength(table, field, deviation))
+            if deviation != deviation and table[NEEDED, field] and not constant:
+                alone[row, 2] = 0
+        for at in range(width):
+            field = fields[at]
+            deviation = deviations[row, field]
+            if aspects == 1:
+                point = deviation * weights[0, at] if deviation == deviation else 0.0
+                if knees[at]:
+                    point = knees[at] * np.arcsinh(point / knees[at])
+                points[row, at] = max(-_OUTERMOST, min(point, _OUTERMOST))
+                continue
+            deviation = deviation if deviation == deviation else averages[VALUE, at]
+            cut = max(-_CUT * table[BELOW, field], min(deviation, _CUT * table[ABOVE, field]))
+            averages[JITTER, at] += _JITTER * (
+                abs(cut - averages[VALUE, at]) - averages[JITTER, at]
+            )
+            averages[SHORT_MEAN, at] += _SHORT * (cut - averages[SHORT_MEAN, at])
+            averages[LONG_MEAN, at] += _LONG * (cut - averages[LONG_MEAN, at])
+            averages[VALUE, at] = cut
+            points[row, at] = max(-_OUTERMOST, min(deviation * weights[VALUE, at], _OUTERMOST))
+            for aspect in range(1, aspects):
+                points[row, aspect * width + at] = averages[aspect, at] * weights[aspect, at]
+        hour = clock[row] / 3600 % _HOURS if clock[row] == clock[row] else 0.0
+        before, part = int(hour) % _HOURS, hour - int(hour)
+        for at in range(calendar.shape[1]):
+            early, late = calendar[before, at], calendar[(before + 1) % _HOURS, at]
+            points[row, aspects * width + at] = early + part * (late - early)
+    return points, alone
+
+
+def deviation_of(lens: Lens, aspect: int, at: int, coordinates: np.ndarray) -> Floats:
+    """The way back from coordinates to the user's units."""
+    knee = lens.knees[at]
+    straight = knee * np.sinh(coordinates / knee) if knee else coordinates
+    return np.asarray(straight / lens.weights[aspect, at])
+
+
+def _calendar(usual: Floats, clock: Floats) -> Floats:
+    """The time of day as a circle and, where weeks repeat, how busy that part of the week is."""
+    if not clock[-1] - clock[0] >= 2 * DAY:
+        return np.empty((_HOURS, 0))
+    angles = 2 * np.pi * np.arange(_HOURS) / 24
+    coordinates = [np.cos(angles), np.sin(angles)]
+    if clock[-1] - clock[0] >= 13 * DAY and (week := _week(usual, clock)) is not None:
+        coordinates.append(week)
+    return _TIME_WEIGHT * np.column_stack(coordinates)
+
+
+def _week(usual: Floats, clock: Floats) -> Floats | None:
+    hours = (clock // 3600).astype(int)
+    rest = usual - _means(usual, hours % 24, 24)[hours % 24]
+    earlier = np.searchsorted(clock, clock - 7 * DAY)
+    paired = np.abs(clock - 7 * DAY - clock[earlier]) < 1800
+    if paired.sum() < len(clock) // 4:
+        return None
+    repeats = _correlation(rest[paired], rest[earlier[paired]])
+    if repeats.max() < _WEEKLY:
+        return None
+    profile = _means(rest[:, [repeats.argmax()]], hours % _HOURS, _HOURS)[:, 0]
+    return np.asarray(profile / np.ptp(profile) * 2)
+
+
+def _means(rows: Floats, groups: Ints, count: int) -> Floats:
+    sums = np.column_stack([np.bincount(groups, column, count) for column in rows.T])
+    return np.asarray(sums / np.maximum(np.bincount(groups, minlength=count), 1)[:, None])
+
+
+def _correlation(one: Floats, other: Floats) -> Floats:
+    """For each column."""
+    one, other = one - one.mean(axis=0), other - other.mean(axis=0)
+    together, first, second = (
+        np.einsum("ij,ij->j", a, b) for a, b in ((one, other), (one, one), (other, other))
+    )
+    return np.asarray(together / np.sqrt(first * second + 1e-12))

@@ -1,0 +1,28 @@
+"""When outliers are let into what counts as normal.
+
+Too soon, and an outage hides itself. Never, and a lasting shift alerts for ever.
+"""
+
+import numpy as np
+
+from streamod.arrays import Floats
+from streamod.detection.calibration import DETACHED
+
+# A mild outlier is let in once this many records have followed it, or half a slide.
+_HOLD = 512
+# Strong ones are let in only when they touch this many of the window's records, counted in whole
+# stretches. An outage of 300 records or a spike in every 300 stays out; a new kind of record
+# that makes up 2% of the stream gets in.
+_PATIENCE, _STRETCH = 768, 16
+
+
+def admit_mild(strengths: Floats, slide: int) -> None:
+    old = strengths[: max(len(strengths) - min(_HOLD, slide // 2), 0)]
+    old[(old > 1) & (old <= DETACHED)] = 1
+
+
+def lasting(strengths: Floats, slide: int) -> bool:
+    """Are the outliers so many that they have become the way things are?"""
+    stretches = np.flatnonzero(strengths > 1) // _STRETCH
+    touched = _STRETCH * (np.count_nonzero(np.diff(stretches)) + bool(len(stretches)))
+    return bool(touched >= min(_PATIENCE, max(len(strengths) // 4, 64), max(slide, 64)))
