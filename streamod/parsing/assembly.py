@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamod.arrays import Indices, Ints
-from streamod.compiled import kernel
 from streamod.parsing.cells import DROPPED, FIELD, LINE, Cells
-from streamod.parsing.clock import SEARCH_RECORDS, Clock
+from streamod.parsing.clock import Clock
+from streamod.parsing.kernels import kernel
 from streamod.parsing.limits import MAX_FIELDS
 from streamod.parsing.lines import KEY, POSITION, STAMP, Lines
 from streamod.parsing.records import Records
@@ -55,10 +55,9 @@ class Assembler(Struct):
         chosen = lines.rows if count == len(lines) else lines.rows[accepted]
         cells.add_column("@key", accepted, chosen[:, KEY : KEY + 2])
         headers = np.ascontiguousarray(chosen[:, STAMP : STAMP + 2])
-        times = self.clock.take(cells, rows, headers, self.count, settings, report)
+        times = self.clock.take(cells, rows, headers, settings, report)
         present = self._name_fields(cells, rows, count, settings, report)
-        if self.count >= SEARCH_RECORDS:
-            self.clock.check(settings, list(self.names))
+        self.clock.check(list(self.names), ended=False)
         columns = read_columns(cells, rows, count, present, verbatim_fields(settings))
         return Records(raw, chosen[:, POSITION].copy(), times, columns)
 

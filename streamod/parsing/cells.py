@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
-from streamod.compiled import inlined
+from streamod.parsing.kernels import inlined
 from streamod.parsing.limits import MAX_NAME
 from streamod.parsing.lines import pack
 
@@ -15,14 +15,22 @@ LINE, FIELD, START, END, KIND = range(5)
 VALUE, VERBATIM, ESCAPED = range(3)
 # The field of a cell that is left out.
 DROPPED = -1
+_PADDING = 16
 
 
 class Cells:
     def __init__(self, text: bytes) -> None:
         # Kernels may write to this copy, and look a few bytes past a line.
-        self.text: Bytes = np.frombuffer(bytearray().join([text, bytes(8)]), np.uint8)
+        self.text: Bytes = np.frombuffer(bytearray().join([text, bytes(_PADDING)]), np.uint8)
         self.fields: dict[str, int] = {}
         self._tables: list[Indices] = []
+        # Spans may overlap: the groups of a pattern do, and the lines of a message share its key.
+        self._overlap = 0
+
+    @property
+    def most_bytes(self) -> int:
+        """An upper bound on the length of all the cells together."""
+        return len(self.text) + self._overlap
 
     def field(self, name: str) -> int:
         return self.fields.setdefault(name[:MAX_NAME], len(self.fields))
@@ -30,7 +38,9 @@ class Cells:
     def store(self, extra: bytes | Bytes) -> int:
         """Append to the text, and return where."""
         offset = len(self.text)
-        self.text = np.concatenate([self.text, np.frombuffer(extra, np.uint8)])
+        if len(extra):
+            parts = [self.text, np.frombuffer(extra, np.uint8), np.zeros(_PADDING, np.uint8)]
+            self.text = np.concatenate(parts)
         return offset
 
     def get(self, spans: Ints | Indices) -> list[bytes]:
@@ -59,6 +69,7 @@ class Cells:
             table = new_table(len(filled))
             table[:, LINE], table[:, FIELD], table[:, KIND] = lines[filled], self.field(name), kind
             table[:, START : END + 1] = spans[filled]
+            self._overlap += int((table[:, END] - table[:, START]).sum())
             self._tables.append(table)
 
     def table(self) -> Indices:

@@ -1,16 +1,17 @@
 """Finding where records state their time, and taking it out of their fields."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct, field
 
-from streamod.arrays import Floats, Ints
+from streamod.arrays import Flags, Floats, Ints
 from streamod.errors import UsageError
 from streamod.parsing import dates
 from streamod.parsing.cells import DROPPED, END, FIELD, LINE, START, Cells
 from streamod.parsing.report import Report
-from streamod.parsing.timestamps import SHAPE_NAMES, SHAPES
+from streamod.parsing.timestamps import SHAPE_NAMES, SHAPES, is_timestamp
 from streamod.parsing.values import ABSENT
 from streamod.settings import Settings
 
@@ -19,27 +20,29 @@ _OWN_TIME = (
     "timestamp", "time", "ts", "datetime", "eventtime", "asctime", "timeiso8601", "timelocal",
     "timemillis", "timeunixnano", "unixtime", "epoch", "t", "date",
 )  # fmt: skip
-# Other names under which a large number is a time and not a duration or a size.
-_SOME_TIME = re.compile(
-    r"(?i:timestamp|epoch|(?:^|[._ ])(?:ts|at|created)$|^time[ _](?:\(|ms))|At$"
-)
-_PUNCTUATION = re.compile(r"[^a-z0-9]")
+# The ranks after those: a name such as created_at, any other name, and a name that is ruled out.
+_SUGGESTIVE, _OTHER, _RULED_OUT = range(len(_OWN_TIME), len(_OWN_TIME) + 3)
+_SUGGESTS_TIME = re.compile(r"(?i:timestamp|epoch|(?:^|[._ ])(?:ts|at|created|day)$)|[a-z]At$")
 _DATE_AND_TIME = re.compile(rb"[\w./ -]{6,20} \d\d?:\d\d[\d:., APM]*")
-# Fields without a name from _OWN_TIME are only considered in a stream's first records.
-SEARCH_RECORDS = 64
-_PLAUSIBLE = 946_684_800, 4_102_444_800
+# A field that is not named as in _OWN_TIME must show its time within this many records.
+_SEARCH_RECORDS = 64
+# The years 2000 to 2100. Outside them a number is more likely a duration.
+_EARLIEST, _LATEST = 946_684_800, 4_102_444_800
+# What --time calls the timestamp of a line of text.
 _HEADER = "time"
+_HAS_CLOCK = np.array(["H" in shape for shape in SHAPES])
 
 
 def may_hold_epoch(name: str) -> bool:
-    return _rank(name) <= len(_OWN_TIME)
+    return _rank(name) <= _SUGGESTIVE
 
 
+@lru_cache(maxsize=4096)
 def _rank(name: str) -> int:
-    plain = _PUNCTUATION.sub("", name.lower())
+    plain = re.sub(r"[\W_]", "", name.lower())
     if plain in _OWN_TIME:
         return _OWN_TIME.index(plain)
-    return len(_OWN_TIME) + (not _SOME_TIME.search(name))
+    return _SUGGESTIVE if _SUGGESTS_TIME.search(name) else _OTHER
 
 
 class Clock(Struct):
@@ -48,21 +51,20 @@ class Clock(Struct):
     # A line has had a time outside its fields, as in free text and container logs.
     headers: bool = False
     memory: Floats = field(default_factory=dates.new_memory)
+    # The --time under which the fields were found, and the records seen under it.
+    asked: str | None = None
+    seen: int = 0
 
     @property
     def name(self) -> str | None:
         return self.fields[0] if self.fields else _HEADER if self.headers else None
 
     def take(
-        self,
-        cells: Cells,
-        rows: Ints,
-        headers: Ints,
-        before: int,
-        settings: Settings,
-        report: Report,
+        self, cells: Cells, rows: Ints, headers: Ints, settings: Settings, report: Report
     ) -> Floats:
-        """Each record's time. `rows` maps lines to records, of which `before` came earlier."""
+        """Each record's time. `rows` maps lines to records, and `headers` has a span for each."""
+        if settings.time != self.asked:
+            self.fields, self.headers, self.asked, self.seen = [], False, settings.time, 0
         if settings.time == "none":
             return np.full(len(headers), np.nan)
         if settings.date_order != "auto":
@@ -70,115 +72,112 @@ class Clock(Struct):
         _join_date_and_time(cells, settings)
         # Where each record's time is, and which of the fields it came from.
         spans, sources = np.zeros_like(headers), np.full(len(headers), -1)
-        if settings.time is not None:
-            self.fields = [name for name in self.fields if name == settings.time]
         for source in range(len(self.fields)):
             self._claim(source, 0, cells, rows, spans, sources)
-        while (sources < 0).any() and (found := self._find(cells, rows, sources, before, settings)):
+        while (sources < 0).any() and (found := self._find(cells, rows, sources < 0, settings)):
             self.fields.append(found[1])
             self._claim(len(self.fields) - 1, found[0], cells, rows, spans, sources)
+        self.seen += len(headers)
         in_header = (headers[:, 1] > headers[:, 0]) & (settings.time in (None, _HEADER))
         if in_header.any():
             spans[in_header], sources[in_header] = headers[in_header], -1
             self.headers = True
         elif not self.fields:
             return np.full(len(headers), np.nan)
-        times, shapes = dates.read_times(cells.text, spans, in_header.astype(np.int64), self.memory)
-        self._describe(cells, spans, sources, shapes, report)
+        times, shapes = dates.read_times(cells.text, spans, in_header, self.memory)
+        if len(read := np.flatnonzero(~np.isnan(times))):
+            report.note("time", self._describe(sources[read[0]], shapes[read[0]]))
+        if len(read) < len(times):
+            _note_unread(cells, spans[np.isnan(times)], shapes[np.isnan(times)], report)
         return times
 
-    def check(self, settings: Settings, names: list[str]) -> None:
-        if settings.time not in (None, "none", self.name):
-            seen = ", ".join(names[:50]) or "none"
-            raise UsageError(f"--time names {settings.time!r}, which no record has. Fields: {seen}")
+    def check(self, names: list[str], ended: bool) -> None:
+        """Raise UsageError once it is clear that --time names no field."""
+        if self.asked not in (None, "none", self.name) and (ended or self.seen >= _SEARCH_RECORDS):
+            seen = ", ".join(map(repr, names[:50])) or "none"
+            raise UsageError(f"--time names {self.asked!r}, which no record has. Fields: {seen}")
 
     def _claim(
         self, source: int, since: int, cells: Cells, rows: Ints, spans: Ints, sources: Ints
     ) -> None:
+        """Take a field's cells from a record on, as the time of those records that have none."""
         if self.fields[source] not in cells.fields:
             return
         table = cells.table()
         mine = np.flatnonzero(table[:, FIELD] == cells.fields[self.fields[source]])
-        mine = mine[rows[table[mine, LINE]] >= since]
-        table[mine, FIELD] = DROPPED
-        mine = mine[sources[rows[table[mine, LINE]]] < 0]
         records = rows[table[mine, LINE]]
-        spans[records], sources[records] = table[mine, START : END + 1], source
+        table[mine[records >= since], FIELD] = DROPPED
+        needed = (records >= since) & (sources[records] < 0)
+        spans[records[needed]] = table[mine[needed], START : END + 1]
+        sources[records[needed]] = source
 
     def _find(
-        self, cells: Cells, rows: Ints, sources: Ints, before: int, settings: Settings
+        self, cells: Cells, rows: Ints, timeless: Flags, settings: Settings
     ) -> tuple[int, str] | None:
         """The first record without a time that has a field to take it from, and that field."""
-        table, found = cells.table(), []
-        if len(self.fields) >= len(_OWN_TIME):
+        early = 0 if self.fields else _SEARCH_RECORDS - self.seen
+        if settings.time is not None:
+            ranks = [_OTHER if name == settings.time else _RULED_OUT for name in cells.fields]
+        else:
+            taken = {settings.key, *settings.roles, *settings.fields}
+            ranks = [_RULED_OUT if name in taken else _rank(name) for name in cells.fields]
+        # A date alone, beside another program's timestamps, is about something else.
+        anywhere = _OWN_TIME.index("date") + (not self.fields)
+        if len(self.fields) > len(_OWN_TIME) or min(ranks, default=_RULED_OUT) >= (
+            _RULED_OUT if early > 0 else anywhere
+        ):
             return None
-        for name, number in cells.fields.items():
-            rank, named = _rank(name), name == settings.time
-            # A date alone, beside another program's full timestamps, is about something else.
-            anywhere = named or rank < len(_OWN_TIME) - bool(self.fields)
-            if not anywhere and (self.fields or before >= SEARCH_RECORDS):
-                continue
-            taken = name == settings.key or name in settings.roles or name in settings.fields
-            if not named and (settings.time is not None or taken):
-                continue
-            mine = np.flatnonzero(table[:, FIELD] == number)
-            records = rows[table[mine, LINE]]
-            usable = (sources[records] < 0) & (anywhere | (before + records < SEARCH_RECORDS))
-            mine, records = mine[usable], records[usable]
-            if not named:
-                spans = table[mine, START : END + 1].astype(np.int64)
-                records = records[_look_like_times(cells, spans, rank)]
-            if len(records):
-                first = mine[rows[table[mine, LINE]] == records.min()][0]
-                found.append((int(records.min()), rank, first, name))
-        return (min(found)[0], min(found)[-1]) if found else None
+        table = cells.table()
+        # The last rank is the one of DROPPED.
+        rank, record = np.array([*ranks, _RULED_OUT])[table[:, FIELD]], rows[table[:, LINE]]
+        in_reach = (rank < anywhere) | ((record < early) & (rank < _RULED_OUT))
+        mine = np.flatnonzero(in_reach & timeless[record])
+        if settings.time is None:
+            spans = table[mine, START : END + 1].astype(np.int64)
+            mine = mine[_look_like_times(cells, spans, rank[mine])]
+        if not len(mine):
+            return None
+        best = mine[np.lexsort([rank[mine], record[mine]])[0]]
+        return int(record[best]), list(cells.fields)[table[best, FIELD]]
 
-    def _describe(
-        self, cells: Cells, spans: Ints, sources: Ints, shapes: Ints, report: Report
-    ) -> None:
-        def quoted(row: int) -> str:
-            return cells.get(spans[row : row + 1])[0][:60].decode(errors="replace")
-
-        for row in np.flatnonzero((shapes >= 0) | (shapes == dates.NUMBER))[:1].tolist():
-            where = "each line's header" if sources[row] < 0 else repr(self.fields[sources[row]])
-            shape = "a count since 1970" if shapes[row] < 0 else SHAPE_NAMES[shapes[row]]
-            if shapes[row] >= 0 and SHAPES[shapes[row]].startswith("a"):
-                order = dates.ORDERS[int(self.memory[dates.ORDER])]
-                shape += f"; --date-order {order}" if order != "auto" else ""
-            elif shapes[row] >= 0 and "y" not in SHAPES[shapes[row]].lower():
-                shape += "; with no year given, 2001 stands in"
-            report.note("time", f"time is read from {where} ({shape})")
-        for row in np.flatnonzero(shapes == dates.AMBIGUOUS)[:1].tolist():
-            report.note(
-                "date order",
-                f"the date {quoted(row)!r} is ambiguous, so records have no time until one shows "
-                "whether the day or the month comes first; set --date-order dmy, mdy or ymd",
-            )
-        unread = np.flatnonzero((shapes == dates.UNREADABLE) & (spans[:, 1] > spans[:, 0]))
-        for row in unread.tolist():
-            if (text := quoted(row)).lower() not in ABSENT:
-                report.note(
-                    "bad time", f"{text!r} is not a known spelling of a time; it is ignored"
-                )
-                break
+    def _describe(self, source: int, shape: int) -> str:
+        where = "each line's header" if source < 0 else repr(self.fields[source])
+        spelling = "a count since 1970" if shape == dates.NUMBER else SHAPE_NAMES[shape]
+        if shape >= 0 and dates.UNORDERED[shape]:
+            spelling += f", as with --date-order {dates.ORDERS[int(self.memory[dates.ORDER])]}"
+        elif shape >= 0 and not dates.HAS_YEAR[shape]:
+            spelling += "; with no year given, 2001 stands in"
+        return f"time is read from {where} ({spelling})"
 
 
-# Shapes that tell a time by their look alone: "12:30" may be a duration, and a date a birthday.
-_FULL = np.array(["H" in shape and "y" in shape.lower() for shape in SHAPES])
-_DATED = np.array(["y" in shape.lower() for shape in SHAPES])
+def _look_like_times(cells: Cells, spans: Ints, ranks: Ints) -> Ints:
+    """The less that a name suggests a time, the more its value must: "12:30" may be a duration."""
+    possible = spans[:, 1] - spans[:, 0] >= len("1:00")
+    others = np.flatnonzero(possible & (ranks == _OTHER))
+    possible[others] = [is_timestamp(t.decode(errors="replace")) for t in cells.get(spans[others])]
+    which = np.flatnonzero(possible)
+    if not len(which):
+        return which
+    ranks, no_headers = ranks[which], np.zeros(len(which), bool)
+    times, shapes = dates.read_times(cells.text, spans[which], no_headers, dates.new_memory())
+    dated = dates.HAS_YEAR[shapes] & (_HAS_CLOCK[shapes] | (ranks == _SUGGESTIVE))
+    written = (shapes >= 0) & (dated | (ranks < _SUGGESTIVE))
+    counted = (shapes == dates.NUMBER) & (times > _EARLIEST) & (times < _LATEST)
+    return which[np.flatnonzero(written | counted)]
 
 
-def _look_like_times(cells: Cells, spans: Ints, rank: int) -> Ints:
-    times, shapes = dates.read_times(
-        cells.text, spans, np.zeros(len(spans), np.int64), dates.new_memory()
-    )
-    written = (shapes >= 0) & (
-        _FULL[shapes] | (rank < len(_OWN_TIME)) | _DATED[shapes] & (rank == len(_OWN_TIME))
-    )
-    counted = (shapes == dates.NUMBER) & (times > _PLAUSIBLE[0]) & (times < _PLAUSIBLE[1])
-    return np.flatnonzero(
-        written | (shapes == dates.AMBIGUOUS) | counted & (rank <= len(_OWN_TIME))
-    )
+def _note_unread(cells: Cells, spans: Ints, shapes: Ints, report: Report) -> None:
+    ambiguous = (shapes >= 0) & dates.UNORDERED[shapes]
+    for text in cells.get(spans[ambiguous][:1]):
+        report.note(
+            "date order",
+            f"the date {text.decode(errors='replace')!r} is ambiguous, so records have no time "
+            "until one shows whether day or month comes first; set --date-order dmy, mdy or ymd",
+        )
+    for text in cells.get(spans[~ambiguous & (spans[:, 1] > spans[:, 0])][:_SEARCH_RECORDS]):
+        if (shown := text[:60].decode(errors="replace")).lower() not in ABSENT:
+            report.note("bad time", f"{shown!r} is not a known spelling of a time, and is ignored")
+            return
 
 
 def _join_date_and_time(cells: Cells, settings: Settings) -> None:

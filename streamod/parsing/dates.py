@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from streamod.arrays import Bytes, Floats, Ints
-from streamod.compiled import inlined, kernel
+from streamod.arrays import Bytes, Flags, Floats, Ints
+from streamod.parsing.kernels import inlined, kernel
 from streamod.parsing.numbers import read_number
 from streamod.parsing.timestamps import (
     DAY,
@@ -26,21 +26,21 @@ LAST, ORDER, LEAP_DAYS = range(3)
 ORDERS = ("auto", "dmy", "mdy", "ymd")
 _UNKNOWN, _DMY, _MDY, _YMD = range(4)
 # What a span was, besides a shape.
-UNREADABLE, NUMBER, AMBIGUOUS = -1, -2, -3
+UNREADABLE, NUMBER = -1, -2
 
 _DAY = 86_400
 # Stands in for the year until a timestamp gives one.
 _FIRST_YEAR, _FIRST_DAY = 2001, 11_323
-_UNORDERED = np.array([shape.startswith("a") for shape in SHAPES])
-_HAS_YEAR = np.array(["y" in shape.lower() for shape in SHAPES])
+UNORDERED = np.array([shape.startswith("a") for shape in SHAPES])
+HAS_YEAR = np.array(["y" in shape.lower() for shape in SHAPES])
 
 
 def new_memory() -> Floats:
     return np.array([math.nan, _UNKNOWN, 0])
 
 
-def read_times(text: Bytes, spans: Ints, in_header: Ints, memory: Floats) -> tuple[Floats, Ints]:
-    """Each span's seconds or NaN, and its shape. `in_header` is 1 where it heads a log line."""
+def read_times(text: Bytes, spans: Ints, in_header: Flags, memory: Floats) -> tuple[Floats, Ints]:
+    """Each span's seconds or NaN, and its shape. `in_header` marks those that head a log line."""
     seconds, shapes = np.empty(len(spans)), np.empty(len(spans), np.int64)
     _read(text, spans, in_header, memory, np.empty(OFFSET + 1, np.int64), seconds, shapes)
     return seconds, shapes
@@ -59,7 +59,7 @@ def _days(year: int, month: int, day: int) -> int:
 def _read(
     text: Bytes,
     spans: Ints,
-    in_header: Ints,
+    in_header: Flags,
     memory: Floats,
     parts: Ints,
     seconds: Floats,
@@ -78,14 +78,14 @@ def _read(
         elif shape != UNREADABLE:
             year, month, day, last = parts[YEAR], parts[MONTH], parts[DAY], memory[LAST]
             clock = parts[HOUR] * 3600 + parts[MINUTE] * 60 + parts[SECOND] - parts[OFFSET]
-            order = _order(parts, clock, in_header[row], memory) if _UNORDERED[shape] else _MDY
+            order = _order(parts, clock, in_header[row], memory) if UNORDERED[shape] else _MDY
             if order == _DMY:
                 month, day = day, month
             elif order == _YMD:
                 year, month, day = month, day, year
             if order == _UNKNOWN:
-                shape = AMBIGUOUS
-            elif _HAS_YEAR[shape]:
+                time = math.nan
+            elif HAS_YEAR[shape]:
                 year += 2000 * (year < 100)
                 if 1 <= month <= 12 and 1 <= day <= 31:
                     time = _days(year, month, day) * _DAY + clock
@@ -102,7 +102,7 @@ def _read(
 
 
 @inlined
-def _order(parts: Ints, clock: int, in_header: int, memory: Floats) -> int:
+def _order(parts: Ints, clock: int, in_header: bool, memory: Floats) -> int:
     """The order of a date such as 01/02/2024, once the stream has shown it."""
     year, first, second, last = parts[YEAR], parts[MONTH], parts[DAY], memory[LAST]
     if memory[ORDER] == _UNKNOWN:
@@ -125,7 +125,7 @@ def _order(parts: Ints, clock: int, in_header: int, memory: Floats) -> int:
 @inlined
 def _nearest_year(month: int, day: int, clock: int, memory: Floats) -> float:
     """A date's time in the year that puts it nearest to the last time."""
-    year, last = _FIRST_YEAR, memory[LAST]
+    year, last = int(np.int64(_FIRST_YEAR)), memory[LAST]
     if last == last:
         year += math.floor((last / _DAY - _days(year, month, day)) / 365.2425 + 0.5)
     days = _days(year, month, day)

@@ -15,8 +15,7 @@ _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 def spread_arrays(lines: Lines) -> None:
     """Make a line of each object in a line that is an array of objects."""
-    counts, items = np.ones(len(lines), np.int64), []
-    arrays = []
+    counts, items, arrays = np.ones(len(lines), np.int64), list[bytes](), []
     for line in np.union1d(lines.having(b"[{"), lines.having(b"[ {")).tolist():
         try:
             found = _decode_array(lines.body(line))

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from streamod.arrays import Ints
 from streamod.outcome import Rejection
-from streamod.parsing.limits import MAX_LINE
+from streamod.parsing.limits import MAX_KEY, MAX_LINE
 from streamod.parsing.lines import BODY, KEY, RAW, Lines, pack
 from streamod.parsing.report import Report
 
@@ -71,7 +71,7 @@ def cut_messages(
         message = np.searchsorted(spans[:, 1], ends)
     lines = Lines.ending_at(text, ends, np.array(offsets, np.int64)[message])
     if keys is not None:
-        text, spans = pack([(key or b"").replace(b"\0", b"\\x00") for key in keys])
+        text, spans = pack([_key_text(key) for key in keys])
         lines.rows[:, KEY : KEY + 2] = spans[message] + len(lines.text)
         lines.text += text
     return lines
@@ -109,6 +109,12 @@ def without_colours(text: bytes) -> bytes:
 def _is_binary(line: bytes) -> bool:
     sample = line[:1024].decode(errors="replace")
     return len(_UNREADABLE.findall(sample)) > len(sample) / 4
+
+
+def _key_text(key: bytes | None) -> bytes:
+    """Binary keys stay distinct."""
+    text = (key or b"")[:MAX_KEY].decode(errors="backslashreplace")
+    return text.replace("\0", "\\x00").encode()
 
 
 def _line_feeds(text: bytes) -> Ints:

@@ -2,12 +2,13 @@
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
-from streamod.compiled import inlined, kernel
 from streamod.parsing.cells import Cells, new_table, write_cell
+from streamod.parsing.kernels import inlined, kernel
 from streamod.parsing.limits import MAX_DEPTH, MAX_FIELDS, MAX_ITEMS, MAX_NAME
 from streamod.parsing.lines import BODY, Cause, Lines
 from streamod.parsing.report import Report
@@ -29,7 +30,7 @@ from streamod.parsing.scanning import (
     is_letter,
     skip_blanks,
     skip_digits,
-    span_table,
+    with_names,
     word_list,
 )
 
@@ -40,7 +41,8 @@ _FAULTS: dict[int, tuple[Cause, str]] = {
     _TOO_WIDE: ("too_wide", TOO_WIDE),
 }
 
-_LITERALS, _FIRST_ABSENT = word_list(["true", "false", "null", "nan", "infinity", "inf"]), 2
+_LITERALS = word_list(["true", "false", "null", "nan", "infinity", "inf"])
+_FIRST_ABSENT, _FIRST_SIGNED = 2, 3
 _E = ord("e")
 # A name's tag is its parent's id times _TAGS, plus 0 for a key or 1 and up for an array's item.
 _TAGS = MAX_ITEMS + 1
@@ -51,17 +53,19 @@ _ESCAPE = re.compile(rb'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 
 def scan(lines: Lines, which: Ints, cells: Cells, report: Report) -> Ints:
     """Add the cells of some lines, and return the lines that were rejected instead."""
-    # A name or a value takes two bytes at the least, but for the arrays that a line opens.
+    # A value takes two bytes at the least, and a name one.
     most = int(lines.lengths()[which].sum())
-    table, (slots, entries) = new_table(most // 2 + 1), span_table(most)
+    table = new_table(most // 2 + 1)
     faults, stack = np.zeros((len(which), 2), np.int64), np.empty((MAX_DEPTH + 1, 4), np.int64)
-    table = table[: _scan(cells.text, lines.rows, which, table, slots, entries, stack, faults)]
+    count, entries = with_names(
+        partial(_scan, cells.text, lines.rows, which, table, stack, faults), most
+    )
     names = [""]
-    for start, end, tag in entries[1 : entries[0, 0] + 1].tolist():
+    for start, end, tag in entries.tolist():
         parent, item = divmod(tag, _TAGS)
         name = str(item - 1) if item else unescape(lines.text[start:end]).decode(errors="replace")
         names.append(f"{names[parent]}.{name}"[:MAX_NAME] if parent else name)
-    cells.add(table, [cells.field(name) for name in names[1:]], unescape)
+    cells.add(table[:count], [cells.field(name) for name in names[1:]], unescape)
     failed = np.flatnonzero(faults[:, 0])
     for line, (fault, at) in zip(which[failed].tolist(), faults[failed].tolist(), strict=True):
         start, end = lines.rows[line, BODY : BODY + 2]
@@ -114,12 +118,12 @@ def _scan(
     rows: Ints,
     which: Ints,
     table: Indices,
-    slots: Indices,
-    entries: Indices,
     stack: Ints,
     faults: Ints,
+    slots: Indices,
+    entries: Indices,
 ) -> int:
-    count = 0
+    count = int(np.int64(0))
     for index in range(len(which)):
         line, first_cell = which[index], count
         end = rows[line, BODY + 1]
@@ -189,7 +193,7 @@ def _scan(
                     while stop < end and is_letter(text[stop]):
                         stop += 1
                     literal = find_word(text, unsigned, stop, _LITERALS)
-                    if literal < 0:
+                    if literal < (_FIRST_SIGNED if byte == MINUS else 0):
                         break
                     at, stop = stop, stop if literal < _FIRST_ABSENT else start
             write_cell(table, count, line, name - 1, start, stop, escaped)

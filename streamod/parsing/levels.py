@@ -3,13 +3,14 @@
 import numpy as np
 
 from streamod.arrays import Bytes
-from streamod.compiled import inlined, kernel
+from streamod.parsing.kernels import inlined, kernel
 from streamod.parsing.lines import pack
 from streamod.parsing.scanning import COLON, LOWER, find_word, is_letter, word_list
 
 # The first eight are syslog's severities, in their order.
 LEVELS = (
-    "emergency", "alert", "critical", "error", "warning", "notice", "info", "debug", "trace", "fatal"
+    "emergency", "alert", "critical", "error", "warning", "notice", "info", "debug",
+    "trace", "fatal",
 )  # fmt: skip
 _SPELLINGS = {level: level for level in LEVELS} | {
     "emerg": "emergency", "crit": "critical", "err": "error", "erro": "error", "severe": "error",

@@ -1,11 +1,13 @@
 """logfmt: a line of key=value pairs."""
 
+from functools import partial
+
 import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
-from streamod.compiled import inlined, kernel
 from streamod.parsing.cells import END, Cells, new_table, write_cell
 from streamod.parsing.json_lines import TOO_WIDE, closing_quote, unescape
+from streamod.parsing.kernels import inlined, kernel
 from streamod.parsing.limits import MAX_FIELDS
 from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.report import Report
@@ -16,7 +18,7 @@ from streamod.parsing.scanning import (
     intern,
     skip_blanks,
     skip_word,
-    span_table,
+    with_names,
 )
 
 _IN_KEY = np.array([chr(byte).isalnum() or byte in b"_.-/@#" or byte > 127 for byte in range(256)])
@@ -25,13 +27,13 @@ _IN_KEY = np.array([chr(byte).isalnum() or byte in b"_.-/@#" or byte > 127 for b
 def scan(lines: Lines, which: Ints, cells: Cells, report: Report) -> Ints:
     """Add the cells of some lines, and return those that are not logfmt or were rejected."""
     most = int(lines.lengths()[which].sum()) // 2 + 1
-    table, (slots, entries), pairs = new_table(most), span_table(most), np.empty_like(which)
-    table = table[: _scan(cells.text, lines.rows, which, table, slots, entries, pairs)]
-    names = cells.get(entries[1 : entries[0, 0] + 1, :2])
-    cells.add(table, [cells.field(name.decode(errors="replace")) for name in names], unescape)
+    table, pairs = new_table(most), np.empty_like(which)
+    count, entries = with_names(partial(_scan, cells.text, lines.rows, which, table, pairs), most)
+    fields = [cells.field(name.decode(errors="replace")) for name in cells.get(entries[:, :2])]
+    cells.add(table[:count], fields, unescape)
     for line in which[pairs > MAX_FIELDS].tolist():
         report.rejections.append(lines.reject(line, "too_wide", TOO_WIDE))
-    return which[(pairs == 0) | (pairs > MAX_FIELDS)]
+    return which[np.flatnonzero((pairs == 0) | (pairs > MAX_FIELDS))]
 
 
 @inlined
@@ -49,11 +51,11 @@ def _scan(
     rows: Ints,
     which: Ints,
     table: Indices,
+    pairs: Ints,
     slots: Indices,
     entries: Indices,
-    pairs: Ints,
 ) -> int:
-    count = 0
+    count = int(np.int64(0))
     for index in range(len(which)):
         line, first_cell, loose_words, quoted = which[index], count, 0, True
         end = rows[line, BODY + 1]
@@ -67,7 +69,7 @@ def _scan(
                 table[count - 1, END] = at = skip_word(text, at, end)
                 loose_words += 1
             else:
-                name, escaped = intern(text, at, equals, line * 0, slots, entries), False
+                name, escaped = intern(text, at, equals, int(np.int64(0)), slots, entries), False
                 quoted = equals + 1 < end and text[equals + 1] == QUOTE
                 start = equals + 1 + quoted
                 if quoted:

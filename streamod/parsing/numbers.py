@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamod.arrays import Bytes, Floats
-from streamod.compiled import inlined, kernel
+from streamod.parsing.kernels import inlined, kernel
 from streamod.parsing.scanning import LOWER, MINUS, PLUS, POINT, ZERO, is_digit
 
 _REACH = 345
@@ -35,7 +35,7 @@ def read_number(text: Bytes, start: int, end: int) -> tuple[float, int]:
     # What follows the first 18 digits, as a fraction of the last of them.
     tail, weight = 0.0, 1.0
     while at < end:
-        byte = text[at]
+        byte = text[np.uint64(at)]
         if is_digit(byte):
             count += 1
             if digits < 100_000_000_000_000_000:

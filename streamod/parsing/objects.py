@@ -81,6 +81,7 @@ class ObjectReader(Struct):
         positions = np.arange(assembler.count + 1, assembler.count + count + 1)
         for start, stop in assembler.periods(count):
             assembler.admit(names, stop - start, settings)
+        assembler.clock.seen += count
         given = dict(zip(names, numbers, strict=True))
         columns = {name: Column(given[name]) for name in assembler.names if name in given}
 

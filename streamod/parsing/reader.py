@@ -1,9 +1,7 @@
 """Bytes to records, in any format."""
 
 from collections.abc import Sequence
-from copy import copy
 
-import numpy as np
 from msgspec import Struct, field
 
 from streamod.outcome import Rejection
@@ -18,9 +16,6 @@ from streamod.parsing.records import Records
 from streamod.parsing.report import Report
 from streamod.parsing.tables import Table
 from streamod.settings import Settings
-
-# How many rows a table waits for one that shows what "1,234" means in it.
-_DECIMAL_ROWS = 50
 
 
 class Parsed(Struct):
@@ -100,7 +95,7 @@ class Reader(Struct):
         if lines or release:
             clean(lines, report)
             if self.opening is not None:
-                lines = self._open(self.opening, lines, settings, report, last)
+                lines = self._open(self.opening + lines, settings, report, last)
         if self.opening is None and (lines or release):
             if self.table:
                 scanned = self.table.scan(lines, settings, report, last=last)
@@ -110,51 +105,18 @@ class Reader(Struct):
             raw = raw_lines(lines, accepted, tails)
             records = self.assembler.assemble(lines, accepted, raw, cells, settings, report)
         if last and self.assembler.count:
-            self.assembler.clock.check(settings, list(self.assembler.names))
+            self.assembler.clock.check(list(self.assembler.names), ended=True)
         notes = {topic: note for topic, note in report.notes.items() if topic not in self.told}
         self.told += notes
         report.rejections.sort(key=lambda rejection: rejection.position)
         return Parsed(records, report.rejections, list(notes.values()))
 
-    def _open(
-        self, earlier: Lines, new: Lines, settings: Settings, report: Report, last: bool
-    ) -> Lines:
+    def _open(self, lines: Lines, settings: Settings, report: Report, last: bool) -> Lines:
         """Decide what the input is if its lines allow, and return those that are to be read."""
-        lines = earlier + new
-        if settings.pattern or settings.format not in ("auto", "json", "csv", "tsv"):
-            self.opening = self.table = None
-            return lines
-        filled, bodies, verdict = [], [], None
-        for line in map(int, np.flatnonzero(lines.lengths())):
-            if (body := lines.body(line)).strip(b" \t,;"):
-                filled.append(line)
-                bodies.append(body)
-                full = len(bodies) == opening.MAX_PREAMBLE
-                if verdict := opening.judge(bodies, settings.format, self.table, full):
-                    break
-        if not verdict and last and bodies:
-            verdict = opening.judge(bodies, settings.format, self.table, True)
-        if not verdict:
-            self.opening = lines.detach(np.array(filled, np.int64))
+        verdict, lines = opening.decide(lines, self.table, settings, report, last)
+        if verdict is None:
+            self.opening = lines.detach(slice(None))
             return Lines()
-        if isinstance(verdict, str):
-            self.opening = self.table = None
-            self.log.indented = Indented() if verdict == "indented" else None
-            return lines
-        table, skipped = verdict
-        rows = Lines(lines.text, lines.rows[filled[skipped - 1] + 1 if skipped else 0 :])
-        if not table.mark:
-            trial, doubts = copy(table), Report()
-            trial.scan(rows.detach(slice(_DECIMAL_ROWS)), settings, doubts, last=True)
-            if "decimal" in doubts.notes:
-                if not (trial.mark or last or len(rows) >= _DECIMAL_ROWS):
-                    self.opening = lines.detach(slice(None))
-                    return Lines()
-                table.mark = trial.mark
-        if not table.headings and table is not self.table:
-            report.note("header", "the table has no header, so its fields are column1, column2...")
-        elif skipped > 1:
-            header = lines.rows[filled[skipped - 1], POSITION]
-            report.note("titles", f"the table's rows start after line {header}")
-        self.opening, self.table = None, table
-        return rows
+        self.opening, self.table = None, verdict if isinstance(verdict, Table) else None
+        self.log.indented = Indented() if verdict == "indented" else None
+        return lines

@@ -1,12 +1,15 @@
-"""What the byte-level kernels share: classes of characters, word lists and a table of spans."""
+"""What the byte-level kernels share: classes of characters, word lists and a table of spans.
+
+The innermost loops index with `np.uint64`, which spares Numba's test for a negative index.
+"""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
-from streamod.compiled import inlined
+from streamod.parsing.kernels import inlined
 
 TAB, SPACE, QUOTE, APOSTROPHE, PLUS, COMMA, MINUS, POINT, SLASH, ZERO = b"\t \"'+,-./0"
 COLON, LESS, EQUALS, GREATER, BACKSLASH, BAR, UNDERSCORE = b":<=>\\|_"
@@ -15,6 +18,7 @@ OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE, CLOSE_BRACE, OPEN_PAREN, CLOSE_PAREN = 
 LOWER = 0x20
 
 _LONGEST_WORD = 13
+_MULTIPLIER = secrets.randbits(30) | 2**30 | 1
 
 
 @inlined
@@ -34,21 +38,21 @@ def is_blank(byte: int) -> bool:
 
 @inlined
 def skip_blanks(text: Bytes, at: int, end: int) -> int:
-    while at < end and is_blank(text[at]):
+    while at < end and is_blank(text[np.uint64(at)]):
         at += 1
     return at
 
 
 @inlined
 def skip_digits(text: Bytes, at: int, end: int) -> int:
-    while at < end and is_digit(text[at]):
+    while at < end and is_digit(text[np.uint64(at)]):
         at += 1
     return at
 
 
 @inlined
 def skip_word(text: Bytes, at: int, end: int) -> int:
-    while at < end and not is_blank(text[at]):
+    while at < end and not is_blank(text[np.uint64(at)]):
         at += 1
     return at
 
@@ -67,37 +71,45 @@ def word_list(words: Iterable[str]) -> Ints:
 @inlined
 def find_word(text: Bytes, start: int, end: int, words: Ints) -> int:
     """The place of a span in a word list, whatever its case, or -1."""
-    code, found = 0, -1
-    if end - start <= _LONGEST_WORD:
-        for at in range(start, end):
-            code = code * 257 + (text[at] | LOWER if is_letter(text[at]) else text[at] | 0)
-        for index in range(len(words)):
-            if words[index] == code:
-                found = index
-    return found
+    if end - start > _LONGEST_WORD:
+        return -1
+    code = 0
+    for at in range(start, end):
+        code = code * 257 + (text[at] | LOWER * is_letter(text[at]))
+    for index in range(len(words)):
+        if words[index] == code:
+            return index
+    return -1
 
 
-def span_table(most: int) -> tuple[Indices, Indices]:
+def span_table(most: int = 4095) -> tuple[Indices, Indices]:
     """Slots and entries for `intern`, with room for `most` distinct spans.
 
     Entry 0 holds the count and the hash's multiplier, which is random so that no input can be
     made to collide. Ids follow first appearance, and so do not depend on it.
     """
-    entries = np.empty((most + 2, 3), np.int32)
+    entries = np.empty((most + 1, 3), np.int32)
     entries[0, :2] = 0, _MULTIPLIER
     return np.zeros(2 << most.bit_length(), np.int32), entries
 
 
-_MULTIPLIER = secrets.randbits(30) | 2**30 | 1
+def with_names(scan: Callable[[Indices, Indices], int], most: int) -> tuple[int, Indices]:
+    """Run a scanner that interns up to `most` names. Returns its result and the names' entries."""
+    slots, entries = span_table()
+    result = scan(slots, entries)
+    if entries[0, 0] + 1 == len(entries):
+        slots, entries = span_table(most)
+        result = scan(slots, entries)
+    return result, entries[1 : entries[0, 0] + 1]
 
 
 @inlined
 def intern(text: Bytes, start: int, end: int, tag: int, slots: Indices, entries: Indices) -> int:
-    """An id from 1 up that is the same for equal bytes with equal tags."""
+    """An id from 1 up that is the same for equal bytes with equal tags, or 0 if full."""
     multiplier, mask = np.int64(entries[0, 1]), len(slots) - 1
     code = (tag + 1) * multiplier
     for at in range(start, end):
-        code = (code ^ text[at]) * multiplier
+        code = (code ^ text[np.uint64(at)]) * multiplier
     slot = (((code ^ (code >> 29)) * multiplier) >> 24) & mask
     found = np.int64(slots[slot])
     while found:
@@ -110,7 +122,7 @@ def intern(text: Bytes, start: int, end: int, tag: int, slots: Indices, entries:
                 break
         slot = (slot + 1) & mask
         found = np.int64(slots[slot])
-    if not found:
+    if not found and entries[0, 0] + 1 < len(entries):
         found = entries[0, 0] + np.int64(1)
         slots[slot] = entries[0, 0] = found
         entries[found, 0], entries[found, 1], entries[found, 2] = start, end, tag

@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamod.arrays import Bytes, Flags, Indices
-from streamod.compiled import kernel
 from streamod.parsing.cells import END, FIELD, START
+from streamod.parsing.kernels import kernel
 from streamod.parsing.scanning import (
     COMMA,
     MINUS,
@@ -64,7 +64,7 @@ def make_plain(
         may_group = lead <= 3 and text[first] != ZERO
         if not last or not valid or (groups and not may_group):
             continue
-        if last == SPACE or last == group:
+        if (last == SPACE) | (last == group):
             # Four groups with points are an address.
             if run != 3 or not may_group or (groups and last != group):
                 continue

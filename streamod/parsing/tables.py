@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamod.arrays import Bytes, Indices, Ints
-from streamod.compiled import kernel
 from streamod.parsing.assembly import verbatim_fields
 from streamod.parsing.cells import LINE, Cells, new_table, write_cell
+from streamod.parsing.kernels import kernel
 from streamod.parsing.limits import MAX_LINE, MAX_ROW_LINES
 from streamod.parsing.lines import BODY, POSITION, RAW, Lines
 from streamod.parsing.logs import Scanned
@@ -22,9 +22,12 @@ _MARKS = {"auto": 0, "point": POINT, "comma": COMMA}
 _EMPTY, _UNCLOSED = 0, -1
 
 
-def split_row(line: bytes, delimiter: str) -> list[str]:
-    """One row's cells. A space as the delimiter stands for any run of blanks."""
-    text = line.decode(errors="replace")
+def split_row(line: bytes, delimiter: str, longest: int = 2**17) -> list[str]:
+    """One row's cells. A space as the delimiter stands for any run of blanks.
+
+    A line too long to be worth trying as a table's first has none.
+    """
+    text = line.decode(errors="replace") if len(line) <= longest else ""
     if delimiter == " ":
         return text.split()
     try:
@@ -90,7 +93,7 @@ class Table(Struct):
                     lines.rows = lines.rows[:first]
                     break
             row = b"\n".join(parts)
-            if quotes % 2 == 0 and len(split_row(row, self.delimiter)) == len(self.names):
+            if quotes % 2 == 0 and len(split_row(row, self.delimiter, MAX_LINE)) == len(self.names):
                 done = first + len(parts)
                 lines.rows[first:done, BODY + 1] = lines.rows[first:done, BODY]
                 starts.append(first)

@@ -1,9 +1,11 @@
 """The spellings of a timestamp, and a matcher for them."""
 
+import re
+
 import numpy as np
 
 from streamod.arrays import Bytes, Ints
-from streamod.compiled import inlined, kernel
+from streamod.parsing.kernels import inlined, kernel
 from streamod.parsing.scanning import (
     CLOSE_PAREN,
     COLON,
@@ -88,6 +90,8 @@ _NAMES = [
 ]
 _WORDS = word_list(name for _, name, _ in _NAMES)
 _MEANINGS = np.array([(ord(letter), value) for letter, _, value in _NAMES])
+# Every shape has this, and no plain number does.
+_PUNCTUATED = re.compile(r"\d[-/:T ,]\w|\d, \d|\d\.\d+\.\d|\d[A-Za-z]{3}\d")
 _MONTH_NAME, _WEEKDAY, _HALF, _ZONE, _ABBREVIATION, _FRACTION = b"bwpzAf"
 
 
@@ -97,13 +101,15 @@ def is_timestamp(text: str) -> bool:
     >>> is_timestamp("2026-03-02T10:00:00Z"), is_timestamp("Mar  2 10:00:00"), is_timestamp("1.2.3")
     (True, True, False)
     """
-    if not 6 <= len(text) <= 64 or text.replace(".", "", 1).isdigit():
+    if not 6 <= len(text) <= 64 or not _PUNCTUATED.search(text):
         return False
     data = text.strip().encode(errors="replace")
     return match_field(_padded(data), 0, len(data), np.empty(OFFSET + 1, np.int64)) >= 0
 
 
 def starts_with_timestamp(line: bytes) -> bool:
+    if not _PUNCTUATED.search(line[:64].decode(errors="replace")):
+        return False
     data, parts = line[:64].removeprefix(b"["), np.empty(OFFSET + 1, np.int64)
     return match_stamp(_padded(data), 0, len(data), AT_LINE_START, parts)[0] >= 0
 
@@ -112,7 +118,7 @@ def _padded(data: bytes) -> Bytes:
     return np.frombuffer(bytearray(data + bytes(8)), np.uint8)
 
 
-@inlined
+@kernel
 def match_field(text: Bytes, start: int, end: int, parts: Ints) -> int:
     """The shape of a span that is all timestamp, or -1. A zone's name may follow."""
     shape, stop = match_stamp(text, start, end, int(np.int64(IN_FIELD)), parts)

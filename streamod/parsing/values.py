@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from streamod.arrays import Bytes, Flags, Floats, Indices, Ints
-from streamod.compiled import kernel
 from streamod.parsing.cells import DROPPED, END, FIELD, KIND, LINE, START, VERBATIM, Cells
+from streamod.parsing.kernels import kernel
 from streamod.parsing.numbers import read_number
 from streamod.parsing.records import Column
 from streamod.parsing.scanning import (
@@ -23,9 +23,9 @@ from streamod.parsing.scanning import (
 from streamod.parsing.units import read_quantity
 
 ABSENT = (
-    "", "-", "--", "–", "—", "?", "n/a", "na", "<na>", "nan", "-nan", "nat", "null", "\\n", "none",
-    "nil", "<nil>", "undefined", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity",
-    "#n/a", "#div/0!", "#value!", "#num!", "#ref!",
+    "", "-", "--", "\u2013", "\u2014", "?", "n/a", "na", "<na>", "nan", "-nan", "nat", "null",
+    "\\n", "none", "nil", "<nil>", "undefined", "inf", "+inf", "-inf", "infinity", "+infinity",
+    "-infinity", "#n/a", "#div/0!", "#value!", "#num!", "#ref!",
 )  # fmt: skip
 _BOOLEANS = ("true", "false")
 _WORDS, _FIRST_ABSENT = word_list(_BOOLEANS + ABSENT), len(_BOOLEANS)
@@ -42,11 +42,9 @@ def read_columns(
     as_text = np.array([name in verbatim for name in names], bool)
     numbers = np.full((len(names), count), np.nan)
     codes, has_text = np.zeros(numbers.shape, np.int32), np.zeros(len(names), bool)
-    joined = np.empty(len(cells.text) + len(table), np.uint8)
-    if "@key" in cells.fields:
-        # The lines of one message share its key's bytes.
-        joined = np.empty(int((table[:, END] - table[:, START] + 1).sum()), np.uint8)
-    shared, code_of = span_table(len(table)), np.empty(len(table) + 1, np.int32)
+    joined = np.empty(cells.most_bytes + len(table), np.uint8)
+    shared = span_table()
+    code_of = np.empty(len(shared[1]), np.int32)
     size = _fill(
         cells.text, table, rows, places, as_text, numbers, codes, has_text, joined, *shared, code_of
     )

@@ -1,0 +1,67 @@
+"""Mixed and damaged input: nothing crashes, and no cut, restart or flush changes the result."""
+
+import json
+import os
+import random
+
+import pytest
+
+from streamod.parsing.reader import Reader
+from streamod.settings import Settings
+from streamod.state.codec import decode, encode
+from support.reading import Read, read
+
+AT = "2026-03-02T10:00:00Z"
+LOG = [
+    '{"ts": 1772445600, "a": {"b": [1, "2ms"]}, "m": "x\\n\\u00e9"}', '{"time": 0.5, "z": null}',
+    '{"date": "01/02/2026", "time": "10:00"}', '{"when": "13/02/2026 10:00"}', '[{"a": 1}, {}]',
+    f"{AT} ERROR failed", f"WARN {AT} odd", "plain words", "Dec 31 23:59:59 web cron[1]: x", "",
+    "23:59:59 tick", "Traceback (most recent call last):", '  File "a.py"', "KeyError: 1", "{", "}",
+    "\tat a.B(c)", "goroutine 1 [x]:", "main.f()", 'a=1 b="x y" c=d e', "12.5", f"{AT} n=1",
+    f"{AT} stdout P par", f"{AT} stdout F tial", f"{AT} stderr F \tat x", "\x1b[31mred\x1b[0m",
+    json.dumps({"log": "  in docker\n", "stream": "stdout", "time": AT}), f"<1>1 {AT} h p - - - m",
+    '{"__REALTIME_TIMESTAMP": "1772445600000000", "MESSAGE": "m"}',
+    '1.2.3.4 - - [02/Mar/2026:10:00:00 +0000] "GET / HTTP/1.1" 200 1 "-" "x"',
+]  # fmt: skip
+TABLE = [
+    "a;b;c", "1;2;3", "1.234;x;1,234", "1,5;1 000;1.234,5", '"x;1;2', 'y";1;2', '"a""b";1;', "",
+    ";;", "Title", "# note", "1;2", "01/02/2026 10:00;1;2", "13/02/2026 10:00;1;2", "4;5;6",
+]  # fmt: skip
+INDENTED = ["{", '  "a": 1,', '  "b": {', "  }", '  "c": 2', "}", "},", "]", '{"a": 1},']
+SETTINGS = [{}] * 8 + [
+    *({"format": name} for name in ("json", "logfmt", "csv", "tsv", "access", "syslog", "text")),
+    {"key": "a"},
+    {"pattern": r"^(?P<time>\d\S+) (?P<message>.*)"},
+]
+
+
+def random_input(rng):
+    pool = rng.choice([LOG, LOG, TABLE, TABLE, INDENTED, LOG + TABLE])
+    lines = [pool[0]] * rng.randrange(2) + rng.choices(pool, k=rng.randrange(30))
+    data = bytearray(rng.choice(["\n", "\n", "\r\n", "\r"]).join(lines).encode())
+    for _ in range(rng.choice([0, 0, 2, 20])):
+        at = rng.randrange(len(data) + 1)
+        noise = rng.choice([rng.randbytes(1), bytes([rng.choice(b'"\\,;={}[] \r\n:0')]), b""])
+        data[at : at + rng.randrange(3)] = noise
+    return bytes(data)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PARSING_SEEDS", 4))))
+def test_the_result_depends_only_on_the_bytes(seed):
+    rng = random.Random(seed)
+    for _ in range(100):
+        data, options = random_input(rng), rng.choice(SETTINGS)
+        whole = read(data, **options)
+        cuts = sorted(rng.choices(range(len(data) + 1), k=rng.choice([1, 5, 60])))
+        restarted = read(data, cuts, between=lambda r: decode(encode(r), Reader), **options)
+        assert restarted == whole, (data, cuts, options)
+
+        reader, settings, flushed = Reader(), Settings(**options), Read()
+        for start, end in zip([0, *cuts], [*cuts, len(data)], strict=True):
+            flushed.add(reader.feed(data[start:end], settings)).add(reader.flush(settings))
+        flushed.add(reader.end_input(settings))
+        # A record that is released early lacks what its traceback would have told.
+        for row in flushed.rows + whole.rows:
+            row.pop("exception", None)
+        for part in ("rows", "times", "positions", "rejected"):
+            assert getattr(flushed, part) == getattr(whole, part), (data, cuts, options)
