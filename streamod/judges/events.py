@@ -10,10 +10,9 @@ from streamod.features.batch import Features
 from streamod.judges.categories import Category
 from streamod.judges.judgement import Judgement
 from streamod.judges.messages import Messages
-from streamod.judges.pace import GAP, Pace
+from streamod.judges.pace import Pace
 from streamod.judges.parts import Hit, Notes
 from streamod.judges.presence import Presence
-from streamod.judges.routines import Routines
 from streamod.settings.detection import Detection
 
 # Crowded tables of templates and categories are thinned at every multiple of this many records.
@@ -27,7 +26,6 @@ class EventJudge(Struct):
     number_fields: Presence = field(default_factory=Presence)
     category_fields: Presence = field(default_factory=Presence)
     pace: Pace = field(default_factory=Pace)
-    routines: Routines = field(default_factory=Routines)
 
     def judge(self, batch: Features, settings: Detection, learn: bool = True) -> Judgement:
         judgement, start = Judgement(np.zeros(len(batch))), 0
@@ -37,8 +35,7 @@ class EventJudge(Struct):
             hits = self._look(part, settings, learn, judgement.folded)
             # Strongest first, and in an order that no cut of the batch can change.
             for hit in sorted(hits, key=lambda hit: (hit.row, -hit.score, hit.finding.subject)):
-                if not (hit.routine and self._is_routine(hit, part.clock[hit.row], learn)):
-                    _enter(hit, start + hit.row, judgement)
+                _enter(hit, start + hit.row, judgement)
             start = stop
         return judgement
 
@@ -47,8 +44,7 @@ class EventJudge(Struct):
 
         None if the stream is not steady.
         """
-        steady = self.pace.silence_limit(settings)
-        return steady and (steady[0] + (self.routines.lasts(GAP, self.pace.now) or 0), steady[1])
+        return self.pace.silence_limit(settings)
 
     def templates(self) -> list[tuple[str, int]]:
         """Each template's text and its count of records, the commonest first."""
@@ -59,9 +55,8 @@ class EventJudge(Struct):
         return self.messages.templates.texts(messages)
 
     def size(self) -> int:
-        parts = (self.messages, self.pace.detector, self.routines)
         categories = sum(category.size() for category in self.categories.values())
-        return 1500 + sum(part.size() for part in parts) + categories
+        return 1500 + self.messages.size() + self.pace.size() + categories
 
     def _look(
         self, batch: Features, settings: Detection, learn: bool, folded: Counter[str]
@@ -74,7 +69,7 @@ class EventJudge(Struct):
         if batch.number_names:
             self.number_fields.update(np.isnan(batch.numbers, order="C"), batch.number_names, notes)
         if not math.isnan(batch.clock[-1]):
-            notes.hits.extend(self.pace.update(np.ascontiguousarray(batch.clock), settings, learn))
+            self.pace.update(np.ascontiguousarray(batch.clock), settings, notes)
         if learn:
             self.seen += len(batch)
             if self.seen % THINNING == 0:
@@ -94,16 +89,6 @@ class EventJudge(Struct):
             if (texts := batch.categories.get(name)) is not None:
                 absent[:, column] = category.update(name, texts, clock, notes)
         self.category_fields.update(absent, list(categories), notes)
-
-    def _is_routine(self, hit: Hit, now: float, learn: bool) -> bool:
-        if math.isnan(now):
-            return False
-        subject, value = hit.finding.subject, hit.finding.reasons[0].value
-        length = float(value or 0) if subject == GAP else 0.0
-        usual = self.routines.lasts(subject, now - length)
-        if learn:
-            self.routines.add(subject, float(now - length), float(now))
-        return usual is not None and length <= usual
 
 
 def _enter(hit: Hit, row: int, judgement: Judgement) -> None:

@@ -42,7 +42,7 @@ class Messages(Struct):
         for number in self.parameters.update(ids, numbers, known, caution, learn):
             text = self.templates.all[ids[number.row]].text(seen + number.row, number.place)
             reason = Reason(f'N in "{text}"', number.value, number.expected)
-            hits.append(Hit(number.row, number.score, Finding([reason], [], text), routine=True))
+            hits.append(Hit(number.row, number.score, Finding([reason], [], text)))
         for shift in self.shares.update(ids, batch.clock[rows], known, caution, learn):
             template = self.templates.all[shift.id]
             hits += shift.hits(f'message "{template.text(seen + shift.row)}"', template.alarming)

@@ -9,8 +9,9 @@ from msgspec import Struct, field
 from streamod.arrays import Floats
 from streamod.compiled import inlined, kernel
 from streamod.detection.detector import WindowDetector
-from streamod.judges.judgement import WARM_UP, Finding
-from streamod.judges.parts import Hit
+from streamod.judges.judgement import Finding
+from streamod.judges.parts import Hit, Notes
+from streamod.judges.routine import Routine
 from streamod.judges.shares import BUCKET_SECONDS
 from streamod.outcome import Reason
 from streamod.settings.detection import Detection
@@ -24,7 +25,9 @@ _GAPS, _SHORTEST_SILENCE = 16.0, 20.0
 # standard deviations of their counting noise.
 _BUCKET, _FACTOR = 32, math.log(2.5)
 
-GAP = "gap"
+# It must also be as far from the mean of this many buckets before it, so that dusk is no lull.
+_RECENT = 8
+
 _LAST, _SPAN, _SQUARES, _OPENED, _RECORDS = range(5)
 
 
@@ -32,57 +35,64 @@ class Pace(Struct):
     memory: Floats = field(default_factory=lambda: np.array([np.nan, 0, 0, np.nan, 0]))
     # Its records are the buckets, and their one field is the logarithm of their rate.
     detector: WindowDetector = field(default_factory=WindowDetector)
-    # The last bucket's score, negative if it was too slow.
+    recent: float | None = None
+    # How far the last bucket was from `recent`, if it was an outlier.
     previous: float = 0.0
-    buckets: int = 0
+    # Gaps by when they began, which is all that is known of a silence while it lasts.
+    pauses: Routine = field(default_factory=Routine)
 
-    def update(self, clock: Floats, settings: Detection, learn: bool) -> list[Hit]:
+    def update(self, clock: Floats, settings: Detection, notes: Notes) -> None:
         gaps, buckets = np.empty((len(clock), 4)), np.empty((len(clock) // _BUCKET + 1, 4))
-        memory = self.memory if learn else self.memory.copy()
-        gap_count, bucket_count = _update(memory, clock, settings.caution, gaps, buckets)
-        found = [
-            Hit(int(row), score, Finding([Reason("input", gap, usual, "silence")], [], GAP), True)
-            for row, score, gap, usual in gaps[:gap_count].tolist()
-        ]
-        return found + self._rates(buckets[:bucket_count], clock, settings, learn)
-
-    @property
-    def now(self) -> float:
-        return float(self.memory[_LAST])
+        memory = self.memory if notes.learn else self.memory.copy()
+        gap_count, bucket_count = _update(memory, clock, notes.caution, gaps, buckets)
+        for row, score, gap, usual in gaps[:gap_count].tolist():
+            finding = _silence(gap, usual)
+            self.pauses.covers(finding, float(clock[int(row)]) - gap, usual, notes.learn)
+            notes.hits.append(Hit(int(row), score, finding))
+        if bucket_count:
+            self._judge_rates(buckets[:bucket_count], clock, settings, notes)
 
     def silence_limit(self, settings: Detection) -> tuple[float, float] | None:
         limit = _limit(self.memory, settings.caution)
         if limit == math.inf:
             return None
-        return limit, float(self.memory[_SQUARES] / self.memory[_SPAN])
+        now, usual = float(self.memory[_LAST]), float(self.memory[_SQUARES] / self.memory[_SPAN])
+        while self.pauses.covers(_silence(limit, usual), now, usual, learn=False):
+            limit *= 1.25
+        return limit, usual
 
-    def _rates(self, buckets: Floats, clock: Floats, settings: Detection, learn: bool) -> list[Hit]:
-        if not len(buckets):
-            return []
-        rows, levels = buckets[:, 0].astype(np.int64), buckets[:, 1:2].copy()
+    def size(self) -> int:
+        return self.detector.size(1) + self.pauses.size()
+
+    def _judge_rates(
+        self, buckets: Floats, clock: Floats, settings: Detection, notes: Notes
+    ) -> None:
+        levels, times = buckets[:, 1:2].copy(), clock[buckets[:, 0].astype(np.int64)]
         verdicts = self.detector.update(
-            levels, clock[rows], _for_rates(settings.sensitivity), learn
+            levels, times, _for_rates(settings.sensitivity), notes.learn
         )
-        found, scores = [], {-1: self.previous}
-        for index, explanation in sorted(verdicts.explanations.items()):
-            # The detector judges its warm-up in hindsight, and only if it came in one batch.
-            if self.buckets + index < WARM_UP:
+        recent, previous = self.recent, self.previous
+        for index, (row, level, seconds, steady) in enumerate(buckets.tolist()):
+            recent, score = level if recent is None else recent, 0.0
+            if steady and index in verdicts.explanations:
+                blame = verdicts.explanations[index].blames[0]
+                usual = blame.expected if blame.aspect == "value" else recent
+                change = min(abs(level - usual), abs(level - recent)) / (_FACTOR * notes.caution)
+                score = min(float(verdicts.scores[index]), change)
+            if score <= 1:
+                recent, previous = recent + (level - recent) / _RECENT, 0.0
                 continue
-            row, level, seconds, steady = buckets[index].tolist()
-            usual = explanation.blames[0].expected
-            size = abs(level - usual) / (_FACTOR * settings.caution)
-            score = min(float(verdicts.scores[index]), size) * steady
-            scores[index] = math.copysign(score, level - usual)
             # One bucket is a blip, or holds a gap that has been reported.
-            before = scores.get(index - 1, 0.0)
-            if min(abs(before), score) > 1 and before * scores[index] > 0:
+            if previous * (level - recent) > 0:
                 reason = Reason("records", math.exp(level), math.exp(usual), "rate")
-                subject = "surge" if level > usual else "lull"
-                found.append(Hit(int(row), score, Finding([reason], [], subject, seconds), True))
-        if learn:
-            self.buckets += len(buckets)
-            self.previous = scores.get(len(buckets) - 1, 0.0)
-        return found
+                notes.hits.append(Hit(int(row), score, Finding([reason], [], "rate", seconds)))
+            previous = level - recent
+        if notes.learn:
+            self.recent, self.previous = recent, previous
+
+
+def _silence(seconds: float, usual: float) -> Finding:
+    return Finding([Reason("input", seconds, usual, "silence")], subject="gap")
 
 
 @cache

@@ -15,8 +15,6 @@ class Hit(NamedTuple):
     row: int
     score: float
     finding: Finding
-    # Whether it may be dismissed for having happened at this time on other days.
-    routine: bool = False
 
 
 class Notes(NamedTuple):

@@ -42,11 +42,11 @@ class Shift(NamedTuple):
     period: float
 
     def hits(self, name: str, severe: bool) -> list[Hit]:
-        """Errors are never routine, and fewer of them is no news."""
+        """Fewer errors than usual is no news."""
         if severe and self.share < self.usual:
             return []
         finding = Finding([Reason(name, self.share, self.usual, "share")], [], name, self.period)
-        return [Hit(self.row, self.score, finding, routine=not severe)]
+        return [Hit(self.row, self.score, finding)]
 
 
 class Shares(Struct):

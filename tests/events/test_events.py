@@ -147,13 +147,18 @@ def test_stream_of_bursts_has_no_silence_limit(rng):
     assert judge.silence_limit(SETTINGS) is None
 
 
-def test_nightly_pause_becomes_routine_but_a_longer_one_does_not():
-    clock = np.arange(0, 6 * DAY, 60.0)
-    clock = clock[(clock % DAY < 40_000) | (clock % DAY > np.where(clock > 5 * DAY, 6e4, 5e4))]
-    assert [int(clock[row] // DAY) for row in reasons(clock=clock)] == [0, 1, 5]
+@pytest.mark.parametrize(("until", "routine"), [(4 * DAY + 45_000, True), (4 * DAY, False)])
+def test_nightly_pause_stretches_the_silence_limit_at_its_hour(until, routine):
+    clock = np.arange(0, until, 60.0)
     judge = EventJudge()
-    judge.judge(stream(clock=clock[clock < 4 * DAY + 45_000]), SETTINGS)
-    assert judge.silence_limit(SETTINGS)[0] > 10_000
+    judge.judge(stream(clock=clock[abs(clock % DAY - 45_000) > 5000]), SETTINGS)
+    assert (10_000 < judge.silence_limit(SETTINGS)[0] < 30_000) == routine
+
+
+def test_daily_rise_and_fall_is_quiet(rng):
+    minutes = np.arange(0, 3 * DAY, 60.0)
+    counts = rng.poisson(18 * (1.15 - np.cos(2 * np.pi * minutes / DAY)))
+    assert not reasons(clock=np.sort(minutes.repeat(counts) + 60 * rng.random(counts.sum())))
 
 
 def test_sensitivity_moves_the_threshold(rng):
