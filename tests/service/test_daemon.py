@@ -121,3 +121,15 @@ def test_a_port_in_use_gives_one_line():
         port = taken.getsockname()[1]
         (line,) = streamod("run", "--metrics", port, code=1).stderr.splitlines()
     assert f"127.0.0.1:{port}: Address already in use" in line
+
+
+def test_the_detectors_work_shows_in_the_metrics():
+    (port,) = free_ports(1)
+    url = f"http://127.0.0.1:{port}"
+    with started("run", "--metrics", port, "--method", "inflof", "--prune", "npf") as daemon:
+        daemon.stdin.write(FAULT)
+        eventually(lambda: get(f"{url}/readyz")[0] == 200, "readiness", PATIENCE)
+        eventually(lambda: scrape(url)["streamod_window_fill_ratio",], "a window", PATIENCE)
+        samples = scrape(url)
+    names = ("rebuilds_total", "rebuild_seconds_total", "rescore_seconds_total", "pruned_ratio")
+    assert [name for name in names if not samples[f"streamod_{name}",]] == []
