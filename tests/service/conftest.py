@@ -13,8 +13,8 @@ def receiver():
 
 
 @pytest.fixture
-def closing(request, monkeypatch):
-    """Closes a sink when the test ends, and shortens its pauses meanwhile."""
+def closing(request, monkeypatch, receiver):
+    """Closes a sink before its receiver goes, and shortens its pauses meanwhile."""
     monkeypatch.setattr(sink, "LONGEST_PAUSE", 0.02)
     monkeypatch.setattr(sink, "TICK", 0.02)
 

@@ -111,6 +111,8 @@ class PostingSink(ABC):
             try:
                 self._deliver(lane, batch)
             except RequestFailed as failure:
+                if self._closed.is_set():
+                    return
                 self.failures[lane] += 1
                 if failure.fault is Fault.MESSAGE and len(batch) > 1:
                     singly = len(batch) + 1  # one bad incident must not take the others with it
