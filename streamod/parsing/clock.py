@@ -28,6 +28,8 @@ _DATE_AND_TIME = re.compile(rb"[\w./ -]{6,20} \d\d?:\d\d[\d:., APM]*")
 _SEARCH_RECORDS = 64
 # The years 2000 to 2100. Outside them a number is more likely a duration.
 _EARLIEST, _LATEST = 946_684_800, 4_102_444_800
+# A spreadsheet's day from 2009 to 2036. A whole number could be anything unless it is a "date".
+_SERIAL, _SERIAL_1970 = re.compile(rb"4\d{4}(\.\d+)?"), 25_569
 # What --time calls the timestamp of a line of text.
 _HEADER = "time"
 _HAS_CLOCK = np.array(["H" in shape for shape in SHAPES])
@@ -50,6 +52,8 @@ class Clock(Struct):
     fields: list[str] = []
     # A line has had a time outside its fields, as in free text and container logs.
     headers: bool = False
+    # The first field counts days as spreadsheets do.
+    serial: bool = False
     memory: Floats = field(default_factory=dates.new_memory)
     # The --time under which the fields were found, and the records seen under it.
     asked: str | None = None
@@ -64,7 +68,8 @@ class Clock(Struct):
     ) -> Floats:
         """Each record's time. `rows` maps lines to records, and `headers` has a span for each."""
         if settings.time != self.asked:
-            self.fields, self.headers, self.asked, self.seen = [], False, settings.time, 0
+            self.fields, self.headers, self.serial = [], False, False
+            self.asked, self.seen = settings.time, 0
         if settings.time == "none":
             return np.full(len(headers), np.nan)
         if settings.date_order != "auto":
@@ -72,6 +77,8 @@ class Clock(Struct):
         _join_date_and_time(cells, settings)
         # Where each record's time is, and which of the fields it came from.
         spans, sources = np.zeros_like(headers), np.full(len(headers), -1)
+        if not self.seen and (name := _serial_field(cells, rows, settings)):
+            self.fields, self.serial = [name], True
         for source in range(len(self.fields)):
             self._claim(source, 0, cells, rows, spans, sources)
         while (sources < 0).any() and (found := self._find(cells, rows, sources < 0, settings)):
@@ -85,6 +92,9 @@ class Clock(Struct):
         elif not self.fields:
             return np.full(len(headers), np.nan)
         times, shapes = dates.read_times(cells.text, spans, in_header, self.memory)
+        if self.serial:
+            days = (shapes == dates.NUMBER) & (sources == 0)
+            times[days] = np.round((times[days] - _SERIAL_1970) * 86_400, 3)
         if len(read := np.flatnonzero(~np.isnan(times))):
             report.note("time", self._describe(sources[read[0]], shapes[read[0]]))
         if len(read) < len(times):
@@ -119,7 +129,7 @@ class Clock(Struct):
         if settings.time is not None:
             ranks = [_OTHER if name == settings.time else _RULED_OUT for name in cells.fields]
         else:
-            taken = {settings.key, *settings.roles, *settings.fields}
+            taken = _taken(settings)
             ranks = [_RULED_OUT if name in taken else _rank(name) for name in cells.fields]
         # A date alone, beside another program's timestamps, is about something else.
         anywhere = _OWN_TIME.index("date") + (not self.fields)
@@ -143,7 +153,9 @@ class Clock(Struct):
     def _describe(self, source: int, shape: int) -> str:
         where = "each line's header" if source < 0 else repr(self.fields[source])
         spelling = "a count since 1970" if shape == dates.NUMBER else SHAPE_NAMES[shape]
-        if shape >= 0 and dates.UNORDERED[shape]:
+        if self.serial:
+            spelling = "a spreadsheet's count of days"
+        elif shape >= 0 and dates.UNORDERED[shape]:
             spelling += f", as with --date-order {dates.ORDERS[int(self.memory[dates.ORDER])]}"
         elif shape >= 0 and not dates.HAS_YEAR[shape]:
             spelling += "; with no year given, 2001 stands in"
@@ -164,6 +176,24 @@ def _look_like_times(cells: Cells, spans: Ints, ranks: Ints) -> Ints:
     written = (shapes >= 0) & (dated | (ranks < _SUGGESTIVE))
     counted = (shapes == dates.NUMBER) & (times > _EARLIEST) & (times < _LATEST)
     return which[np.flatnonzero(written | counted)]
+
+
+def _serial_field(cells: Cells, rows: Ints, settings: Settings) -> str | None:
+    """The field in which the first record has a spreadsheet's date."""
+    table = cells.table()
+    for name, number in cells.fields.items():
+        kind = name.lower()
+        if kind in ("timestamp", "datetime", "date") and settings.time in (None, name):
+            first = table[(table[:, FIELD] == number) & (rows[table[:, LINE]] == 0)]
+            for found in map(_SERIAL.fullmatch, cells.get(first[:, START : END + 1])):
+                if found and (found[1] or kind != "timestamp") and name not in _taken(settings):
+                    return name
+    return None
+
+
+def _taken(settings: Settings) -> set[str | None]:
+    """The fields that the user wants as fields."""
+    return {settings.key, *settings.roles, *settings.fields}
 
 
 def _note_unread(cells: Cells, spans: Ints, shapes: Ints, report: Report) -> None:

@@ -23,6 +23,8 @@ from streamod.parsing.timestamps import (
 # What is remembered between timestamps: the last time, the order of a date's parts, and the day
 # added once a log without years has had a 29 February.
 LAST, ORDER, LEAP_DAYS = range(3)
+# Until the order is known: the last time if days come first, and if months do.
+_LAST_IF_DMY, _LAST_IF_MDY = 3, 4
 ORDERS = ("auto", "dmy", "mdy", "ymd")
 _UNKNOWN, _DMY, _MDY, _YMD = range(4)
 # What a span was, besides a shape.
@@ -36,7 +38,7 @@ HAS_YEAR = np.array(["y" in shape.lower() for shape in SHAPES])
 
 
 def new_memory() -> Floats:
-    return np.array([math.nan, _UNKNOWN, 0])
+    return np.array([math.nan, _UNKNOWN, 0, math.nan, math.nan])
 
 
 def read_times(text: Bytes, spans: Ints, in_header: Flags, memory: Floats) -> tuple[Floats, Ints]:
@@ -104,21 +106,23 @@ def _read(
 @inlined
 def _order(parts: Ints, clock: int, in_header: bool, memory: Floats) -> int:
     """The order of a date such as 01/02/2024, once the stream has shown it."""
-    year, first, second, last = parts[YEAR], parts[MONTH], parts[DAY], memory[LAST]
+    year, first, second = parts[YEAR], parts[MONTH], parts[DAY]
     if memory[ORDER] == _UNKNOWN:
         if in_header and 1 <= year <= 31 and second <= 12 and first > 12:
             memory[ORDER] = _YMD
         elif first > 12 or second > 12:
             memory[ORDER] = _DMY if first > 12 else _MDY
-        elif first == second:
-            return _MDY
         else:
-            # Only one reading carries on from the evening before.
             year += 2000 * (year < 100)
-            if 0 <= _days(year, first, second) * _DAY + clock - last < _DAY:
-                memory[ORDER] = _MDY
-            elif 0 <= _days(year, second, first) * _DAY + clock - last < _DAY:
-                memory[ORDER] = _DMY
+            if_dmy = _days(year, second, first) * _DAY + clock
+            if_mdy = _days(year, first, second) * _DAY + clock
+            # Past midnight, only one reading carries on from the evening before.
+            dmy_runs_on = 0 <= if_dmy - memory[_LAST_IF_DMY] < _DAY
+            if dmy_runs_on != (0 <= if_mdy - memory[_LAST_IF_MDY] < _DAY):
+                memory[ORDER] = _DMY if dmy_runs_on else _MDY
+            memory[_LAST_IF_DMY], memory[_LAST_IF_MDY] = if_dmy, if_mdy
+            if first == second:
+                return _MDY
     return int(memory[ORDER])
 
 

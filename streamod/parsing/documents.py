@@ -1,5 +1,7 @@
 """JSON that is not one object a line: arrays of objects, and objects printed over many lines."""
 
+import re
+
 import msgspec
 import numpy as np
 from msgspec import Struct
@@ -10,13 +12,18 @@ from streamod.parsing.limits import MAX_LINE
 from streamod.parsing.lines import BODY, POSITION, RAW, Lines
 from streamod.parsing.report import Report
 
+_ARRAY = re.compile(rb"\[\s*+\{")
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 def spread_arrays(lines: Lines) -> None:
     """Make a line of each object in a line that is an array of objects."""
     counts, items, arrays = np.ones(len(lines), np.int64), list[bytes](), []
-    for line in np.union1d(lines.having(b"[{"), lines.having(b"[ {")).tolist():
+    opened = lines.having(b"[")
+    second = np.frombuffer(lines.text, np.uint8)[lines.rows[opened, BODY] + 1]
+    for line in opened[(second == ord("{")) | (second <= ord(" "))].tolist():
+        if not _ARRAY.match(lines.text, *lines.rows[line, BODY : BODY + 2]):
+            continue
         try:
             found = _decode_array(lines.body(line))
         except (ValueError, RecursionError):

@@ -18,6 +18,8 @@ TOO_LONG = f"the line is longer than {MAX_LINE:,} bytes"
 
 _FIRST_BREAK = re.compile(rb"\n|\r(?=[^\r\n])")
 _COLOUR = re.compile(rb"\x1b(?:\[[0-9;:?]*+[A-Za-z]|\(B)")
+# A log that is truncated under its writer starts again with a run of zeros.
+_HOLE = re.compile(rb"\A\0{16,}+(?=.)")
 _UNREADABLE = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 
 
@@ -52,10 +54,7 @@ class Cutter(Struct):
             self.count += 1
             start = bytes(self.rest[:MAX_LINE])
             report.rejections.append(Rejection(self.count, "too_long", TOO_LONG, start))
-            self.rest, self.skipping = (
-                bytearray(self.rest[-1:] if self.returns is None else b""),
-                True,
-            )
+            self.rest, self.skipping = bytearray(), True
         return lines
 
 
@@ -66,9 +65,13 @@ def cut_messages(
     text, spans = pack(values)
     ends, message = _line_feeds(text), np.arange(len(values))
     if len(ends) > len(values):
-        text, spans = pack([_on_one_line(value) for value in values])
+        values = [value.rstrip(b"\r\n") for value in values]
+        whole = np.array([b"\n" in value and _is_one_record(value) for value in values])
+        text, spans = pack(values)
         ends = _line_feeds(text)
         message = np.searchsorted(spans[:, 1], ends)
+        kept = ~whole[message] | (ends == spans[message, 1])
+        ends, message = ends[kept], message[kept]
     lines = Lines.ending_at(text, ends, np.array(offsets, np.int64)[message])
     if keys is not None:
         text, spans = pack([_key_text(key) for key in keys])
@@ -92,8 +95,7 @@ def clean(lines: Lines, report: Report) -> None:
             odd = np.union1d(odd, np.flatnonzero(text > 127))
     suspects, bodies = lines.holding(odd), []
     for line, body in zip(suspects.tolist(), lines.get(suspects), strict=True):
-        # A log that is truncated under its writer starts again with a run of zeros.
-        plain = without_colours(body).lstrip(b"\0") if body.strip(b"\0") else body
+        plain = without_colours(_HOLE.sub(b"", body))
         if b"\0" in plain or _is_binary(plain):
             detail = "the line is not UTF-8 text (binary, compressed or UTF-16?)"
             report.rejections.append(lines.reject(line, "encoding", detail))
@@ -121,15 +123,12 @@ def _line_feeds(text: bytes) -> Ints:
     return np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
 
 
-def _on_one_line(value: bytes) -> bytes:
-    value = value.rstrip(b"\r\n")
-    if b"\n" not in value:
-        return value
-    first = value.lstrip().partition(b"\n")[0].strip()
+def _is_one_record(value: bytes) -> bool:
+    if value.lstrip().partition(b"\n")[0].strip() == b"{" or b"\0" in value or _is_binary(value):
+        # Even if it is broken, so that it is one rejection.
+        return True
     try:
-        # A broken document is also one line, and so one rejection.
-        if first != b"{":
-            msgspec.json.decode(value, type=msgspec.Raw)
-    except (msgspec.DecodeError, RecursionError):
-        return value
-    return b" ".join(map(bytes.strip, value.splitlines())).strip()
+        msgspec.json.decode(value, type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return False
+    return True

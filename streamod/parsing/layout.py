@@ -45,19 +45,18 @@ def find(lines: list[bytes], delimiter: str, forced: bool) -> Layout | None:
     if len(lines) - 1 in rows:
         if named := [at for at in headers if not all(map(_UNIT.fullmatch, alike[at]))] or headers:
             header = _best_header(named, alike)
-            units = header + 1 in headers and header + 1 not in named
+            units = header + 1 in alike and all(map(_UNIT.fullmatch, alike[header + 1]))
             table = _table(lines, header, delimiter, units)
-            return Layout(table, header + 1 + units, sum(at > header for at in rows))
+            table.starts_with_value = _is_value(latest[0])
+            return Layout(table, header + 1 + units, sum(at > header + units for at in rows))
         uncommented = sum(not line.startswith(b"#") for line in lines)
         if len(rows) == uncommented and all(_needs_no_header(alike[at]) for at in rows):
             return Layout(Table(delimiter, _names([""] * width), []), rows[0], len(rows))
-    elif len(headers) == len(lines) > 3 and delimiter != " ":
-        # A table with no numbers looks like prose with commas, but for its plain header.
-        plain = all(map(_NAME.fullmatch, alike[0])) and f"{delimiter} ".encode() not in lines[0]
-        if plain or forced:
-            table = _table(lines, 0, delimiter)
-            table.has_values = False
-            return Layout(table, 1, len(lines) - 1)
+    only_words = len(headers) == len(lines) > 3 and delimiter != " "
+    if only_words and (forced or plain_delimiter(lines[0], delimiter)):
+        table = _table(lines, 0, delimiter)
+        table.has_values = False
+        return Layout(table, 1, len(lines) - 1)
     return None
 
 
@@ -77,9 +76,14 @@ def first_line_as_header(lines: list[bytes], delimiters: str) -> Layout:
     return Layout(_table(lines, header, delimiter), header + 1)
 
 
-def is_bare_header(line: bytes) -> bool:
-    cells = split_row(line, ",")
-    return len(cells) > 1 and b" " not in line and _is_header(cells, 0)
+def plain_delimiter(line: bytes, delimiters: str) -> str | None:
+    """The delimiter of a line that is nothing but short names, as prose with commas is not."""
+    for delimiter in delimiters.replace(" ", ""):
+        cells = split_row(line, delimiter)
+        spaced = f"{delimiter} ".encode() in line
+        if len(cells) > 1 and not spaced and all(map(_NAME.fullmatch, cells)):
+            return delimiter
+    return None
 
 
 def goes_on(line: bytes, earlier: Table) -> bool:

@@ -24,18 +24,18 @@ _DELIMITERS = {"auto": "\t;|, ", "csv": "\t;|,", "tsv": "\t"}
 _LOG_LINE = re.compile(
     rb'\s*+(?:\[\s*+)?\{\s*+["}]|(?!sep=)[\w.@-]++=\S|<\d{1,3}>|(?:[^\s,;]++ ){3,4}\[\d\d/'
 )
+_LEVELLED = re.compile(rb"\[?(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL|FATAL)[\]: ]")
 _BARE_NUMBER = re.compile(rb"\s*+[-+]?[\d.]++(?:[eE][-+]?\d++)?\s*+")
 
 Log = Literal["log", "indented"]
+# What the last input ended as. The next is likely to be more of it.
+Earlier = Table | Literal["text"] | None
 
 
 def decide(
-    lines: Lines, earlier: Table | None, settings: Settings, report: Report, last: bool
+    lines: Lines, earlier: Earlier, settings: Settings, report: Report, last: bool
 ) -> tuple[Table | Log | None, Lines]:
-    """What the input is and the lines to read as that, or None and the lines to keep for now.
-
-    `earlier` is the last input's table, whose rows may go on without a header.
-    """
+    """What the input is and the lines to read as that, or None and the lines to keep for now."""
     if settings.pattern or settings.format not in ("json", *_DELIMITERS):
         return "log", lines
     filled, bodies, verdict = [], [], None
@@ -53,7 +53,10 @@ def decide(
         return verdict, lines
 
     table, rows = verdict.table, Lines(lines.text, lines.rows[verdict.skipped :])
-    if earlier and (earlier.delimiter, earlier.names) == (table.delimiter, table.names):
+    if isinstance(earlier, Table) and (earlier.delimiter, earlier.names) == (
+        table.delimiter,
+        table.names,
+    ):
         table.mark = earlier.mark
         return table, rows
     if table.delimiter != "," or any(b'"' in body for body in bodies):
@@ -70,9 +73,7 @@ def decide(
     return table, rows
 
 
-def _judge(
-    lines: list[bytes], format: str, earlier: Table | None, ended: bool
-) -> Layout | Log | None:
+def _judge(lines: list[bytes], format: str, earlier: Earlier, ended: bool) -> Layout | Log | None:
     """Called for each new line, so that the verdict is the same however the lines arrive."""
     line, first = lines[-1], len(lines) == 1
     if format in ("auto", "json"):
@@ -80,7 +81,7 @@ def _judge(
             return "indented"
         if format == "json" or _LOG_LINE.match(line):
             return "log"
-    if earlier and first and layout.goes_on(line, earlier):
+    if isinstance(earlier, Table) and first and layout.goes_on(line, earlier):
         return Layout(earlier, 0)
     found = [layout.find(lines, d, format != "auto") for d in _DELIMITERS[format]]
     hopes = [hope for hope in [*found, layout.single_column(lines)] if hope]
@@ -89,8 +90,12 @@ def _judge(
             return hope
     uncommented = sum(not line.startswith(b"#") for line in lines)
     final = ended or uncommented >= _MAX_LINES or len(lines) >= _MAX_WITH_COMMENTS
-    if final and (format != "auto" or (first and layout.is_bare_header(line))):
-        return layout.first_line_as_header(lines, _DELIMITERS[format])
-    if format == "auto" and (final or (first and _BARE_NUMBER.fullmatch(line))):
+    if format != "auto":
+        return layout.first_line_as_header(lines, _DELIMITERS[format]) if final else None
+    # Below a plain header, a line may be a broken row or one with a line break in a cell.
+    delimiter = layout.plain_delimiter(lines[0], _DELIMITERS[format])
+    if delimiter and sum(delimiter.encode() in line for line in lines) > len(lines) / 3:
+        return layout.first_line_as_header(lines, delimiter) if final else None
+    if final or (first and (earlier == "text" or _BARE_NUMBER.fullmatch(line))):
         return "log"
-    return "log" if format == "auto" and not hopes and starts_with_timestamp(line) else None
+    return "log" if not hopes and (_LEVELLED.match(line) or starts_with_timestamp(line)) else None

@@ -37,6 +37,7 @@ class Reader(Struct):
     opening: Lines | None = field(default_factory=Lines)
     # Kept after its input ends, because the next may be more of its rows.
     table: Table | None = None
+    ended_in_text: bool = False
     log: Log = field(default_factory=Log)
     assembler: Assembler = field(default_factory=Assembler)
     # The topics of the notes that have been given.
@@ -79,6 +80,8 @@ class Reader(Struct):
         report = Report()
         lines = self.cutter.cut(b"\n", report) if self.cutter.rest else Lines()
         parsed = self._read(lines, settings, report, release=True, last=True)
+        if self.opening is None:
+            self.ended_in_text = self.log.trace is not None
         self.cutter, self.opening, self.log = Cutter(), Lines(), Log()
         return parsed
 
@@ -113,7 +116,8 @@ class Reader(Struct):
 
     def _open(self, lines: Lines, settings: Settings, report: Report, last: bool) -> Lines:
         """Decide what the input is if its lines allow, and return those that are to be read."""
-        verdict, lines = opening.decide(lines, self.table, settings, report, last)
+        earlier: opening.Earlier = "text" if self.ended_in_text else self.table
+        verdict, lines = opening.decide(lines, earlier, settings, report, last)
         if verdict is None:
             self.opening = lines.detach(slice(None))
             return Lines()

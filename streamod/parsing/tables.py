@@ -18,6 +18,7 @@ from streamod.parsing.separators import make_plain
 from streamod.settings import Settings
 
 _MARKS = {"auto": 0, "point": POINT, "comma": COMMA}
+_TOTALS = (b"Total", b"TOTAL", b"total", b'"Total"', b"Grand Total", b"Sum")
 # In place of a row's number of cells.
 _EMPTY, _UNCLOSED = 0, -1
 
@@ -44,6 +45,8 @@ class Table(Struct):
     headings: list[bytes]
     # Rows have numbers or times, which tells them from another file's header.
     has_values: bool = True
+    # The first column has numbers or times, so "Total" in it is no name of a thing.
+    starts_with_value: bool = False
     # The decimal mark's byte, or 0 while no number has shown it.
     mark: int = 0
     # A row whose quoted cell has not ended yet.
@@ -55,6 +58,9 @@ class Table(Struct):
             same = lines.having(heading)
             same = same[lines.lengths()[same] == len(heading)]
             lines.rows[same, BODY + 1] = lines.rows[same, BODY]
+        for word in _TOTALS if self.starts_with_value else ():
+            for line in lines.having(word + self.delimiter.encode()).tolist():
+                report.rejections.append(lines.reject(line, "malformed", "it is a row of totals"))
         cells, table, widths = self._split(lines)
         if (widths == _UNCLOSED).any():
             self._join_rows(lines, np.flatnonzero(widths == _UNCLOSED), last)

@@ -25,6 +25,7 @@ SAVED = {
     "comments": "# a, b\n" * 30 + CLEAN + "# the end\n",
     "sep line": "sep=;\n" + GERMAN,
     "units row": CLEAN.replace("kb\n", "kb\n,(ms),(kB)\n"),
+    "dashes for units": CLEAN.replace("kb\n", "kb\n,-,-\n"),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.split()),
     "padded": CLEAN.replace(",", " , "),
     "trailing commas": CLEAN.replace("\n", ",\n"),
@@ -58,6 +59,16 @@ def test_bad_rows_cost_only_themselves():
     got = read(CLEAN + 'd,1\ne,1,2,3\n"f,1,2\ng,4,5\n')
     assert got.rows == [*ROWS, {"host": "g", "ms": 4, "kb": 5}]
     assert got.rejected == [(5, "malformed"), (6, "malformed"), (7, "malformed")]
+
+
+def test_a_line_break_in_every_row():
+    got = read("time,note,ms\n" + '2026-03-02 10:00:00,"one\ntwo",5\n' * 20)
+    assert got.rows == [{"note": "one\ntwo", "ms": 5}] * 20
+
+
+def test_a_row_of_totals_is_no_record_unless_it_may_be_a_name():
+    assert read("n,ms\n1,2\n2,3\nTotal,5\n").rejected == [(4, "malformed")]
+    assert read("cpu,ms\na,2\nb,3\ntotal,5\n").rows[-1] == {"cpu": "total", "ms": 5}
 
 
 def test_a_bad_row_right_below_the_header():

@@ -140,6 +140,20 @@ def test_forced_formats():
         assert (got.rejected, got.positions) == ([(1, "malformed")], [2])
 
 
+def test_text_without_timestamps_waits_only_in_the_first_input():
+    reader, settings = Reader(), Settings()
+    read("hello there\n", reader=reader)
+    reader.feed(b"out of memory\n", settings)
+    assert len(reader.flush(settings).records) == 1
+
+
+def test_a_message_is_accepted_or_rejected_whole_unless_it_is_lines():
+    values = [b"\0\0\1avro\nname\n", b'{\n "a": \n', b'[\n {"a": 1},\n {"a": 2}\n]']
+    parsed = Reader().feed_messages(values, [None] * 3, [0, 1, 2], Settings())
+    got = Read().add(parsed)
+    assert (got.rows, got.rejected) == ([{"a": 1}, {"a": 2}], [(0, "encoding"), (1, "malformed")])
+
+
 def test_messages():
     values = [
         b'{\n "a": 1\n}',

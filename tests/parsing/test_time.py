@@ -100,6 +100,17 @@ def test_time_runs_on_where_the_year_or_the_day_is_missing(stamps, steps):
     assert [times[n + 1] - times[n] for n in range(len(steps))] == steps
 
 
+def test_midnight_also_settles_a_date_that_was_ambiguous():
+    got = read(stamped("05/03/2026 23:55", "06/03/2026 00:00"))
+    assert got.times == [None, utc("2026-03-06")]
+
+
+def test_a_spreadsheet_s_count_of_days():
+    got = read("timestamp,x\n45356.3333333333,1\n45357,1\n")
+    assert got.times == [utc("2024-03-05T08:00"), utc("2024-03-06")]
+    assert read(stamped(45356, name="timestamp")).times == [None]
+
+
 def test_a_date_and_a_time_in_columns_of_their_own():
     got = read("Date,Time,x\n2026-03-20,12:04:05,1\n")
     assert (got.times, got.rows) == ([NOON], [{"x": 1}])
