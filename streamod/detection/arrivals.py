@@ -56,7 +56,7 @@ def _factors(
 ) -> None:
     reach, radii, crowd_radius = densities
     size, k = window.indices.shape
-    scratch = make_scratch(k, 1)
+    scratch = make_scratch(k, np.int64(1))
     reverse, squares = np.empty(size, np.int32), np.empty(size, np.float32)
     # The new d of each point in the arrival's R, and zero for all others.
     shrunk = np.zeros(size)

@@ -14,7 +14,7 @@ from streamod.neighbors.tree import NOBODY, Points, Tree
 
 # The dense scan takes over from this many columns, if trial searches visit this share of leaves.
 _DENSE_WIDTH = 10
-_DENSE_SHARE = 0.2
+_DENSE_SHARE = 0.3
 _TRIALS = 8
 
 
@@ -32,7 +32,9 @@ class Neighbors(NamedTuple):
 def search(tree: Tree, queries: Points, k: int) -> Neighbors:
     """The `k` nearest of the tree's points to each query."""
     found = Neighbors.blank(len(queries), k)
-    queries = np.require(queries, tree.leaves.dtype, "CW")
+    queries = np.array(queries, tree.leaves.dtype, order="C")
+    if queries.shape[1:] != tree.leaves.shape[1:2]:
+        raise ValueError(f"expected rows of {tree.leaves.shape[1]} values, not {queries.shape}")
     _search(tree, queries, np.arange(len(queries), dtype=np.int32), False, found)
     return found
 

@@ -31,7 +31,7 @@ def scan_rows(
     leaves, boxes, indices, _ = tree
     indices_out, squares_out = out
     leaf_count, width, k = len(leaves), leaves.shape[1], indices_out.shape[1]
-    keys, squares, _ = make_scratch(k, LANES)
+    keys, squares, _ = make_scratch(k, np.int64(LANES))
     room = key_room(k)
     group = np.empty((1, width, LANES), leaves.dtype)
     worst, bounds = np.empty(LANES, np.float64), np.empty(LANES, np.float32)
@@ -56,10 +56,11 @@ def scan_rows(
                 hopeful &= hopeful - 1
                 found, following = _pair_squares(leaves, leaf, group, one, other)
                 while True:
-                    exclude = lanes.item(rows, first + one) if own else -1
-                    at = LANES + one * room
-                    key = offer(found, indices, leaf, exclude, worst[one], keys, at, k, squares)
-                    worst[one], bounds[one] = key, lanes.split_key(key)[0]
+                    if lanes.at_most(found, lanes.repeat(bounds, lanes.item(bounds, one))):
+                        exclude = lanes.item(rows, first + one) if own else -1
+                        at = LANES + one * room
+                        key = offer(found, indices, leaf, exclude, worst[one], keys, at, k, squares)
+                        worst[one], bounds[one] = key, lanes.split_key(key)[0]
                     if one == other:
                         break
                     one, found = other, following

@@ -55,12 +55,14 @@ def nearest(
     leaves, boxes, indices, children = tree
     keys, squares, path = scratch
     k, leaf_count = len(indices_out), len(leaves)
-    worst = clear(keys, LANES, k)
+    # Numba would compile each helper again for a literal.
+    at = np.int64(LANES)
+    worst = clear(keys, at, k)
     node, depth, visited = len(indices) - 1, 0, 0
     while True:
         if node < leaf_count:
             found = leaf_squares(leaves, node, query)
-            worst = offer(found, indices, node, exclude, worst, keys, LANES, k, squares)
+            worst = offer(found, indices, node, exclude, worst, keys, at, k, squares)
             visited += 1
         else:
             depth += 1
@@ -78,7 +80,7 @@ def nearest(
                 break
             depth -= 1
         if not depth:
-            write_out(keys, LANES, indices_out, squares_out)
+            write_out(keys, at, indices_out, squares_out)
             return visited
 
 

@@ -15,11 +15,11 @@ _PIECES_PER_CORE = 8
 
 def in_parallel(work: Callable[..., object], rows: int, row_cost: int, *arguments: object) -> None:
     """Call `work(*arguments, start, stop)` on pieces that cover `range(rows)`."""
-    cores = _cores()
-    pieces = min(rows * row_cost // _WORTH_A_THREAD, cores * _PIECES_PER_CORE, rows)
-    if cores == 1 or pieces < 2:
+    pieces = min(rows * row_cost // _WORTH_A_THREAD, rows)
+    if pieces < 2 or (cores := _cores()) == 1:
         work(*arguments, 0, rows)
         return
+    pieces = min(pieces, cores * _PIECES_PER_CORE)
     waiting = iter(range(pieces))
 
     def drain() -> None:

@@ -104,7 +104,7 @@ def _arrange(points: Points, order: Ints, stack: Ints, box: Points) -> None:
         part = order[start:stop]
         column, low, high = _widest(points, part, size // _SAMPLE, box)
         if low == high:
-            column, low, high = _widest(points, part, 1, box)
+            column, low, high = _widest(points, part, np.int64(1), box)
         # Keys are offsets from a member, which single precision can tell apart.
         origin, middle, left = points[part[size // 2] & NOBODY, column], (low + high) / 2, 0
         for slot in range(size):
