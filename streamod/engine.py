@@ -53,7 +53,7 @@ class Engine:
         )
 
     def judge(self, records: Records) -> Outcome:
-        state, outcome = self.state, Outcome(records=len(records))
+        state, outcome = self.state, Outcome(records=len(records), records_read=records)
         if len(records):
             self._pauses.arrived()
             if state.silence:
@@ -135,6 +135,8 @@ class Engine:
         column = records.columns.get(settings.key) if settings.key else None
         keys = None if column is None else as_texts(column)
         state.queue.extend(len(rows))
+        outcome.rows.append(rows)
+        outcome.keys.append(keys)
         start = 0
         while start < len(rows):
             part = slice(start, start + EPOCH - state.seq % EPOCH)
