@@ -85,9 +85,6 @@ def _compare(saved: Settings, wanted: Settings) -> None:
         for name in _SAVED
         if name not in _FREE and _meaning(saved, name) != _meaning(wanted, name)
     ]
-    if "window" in changed and saved.slide == wanted.slide:
-        # A slide that is not set follows the window.
-        changed = [name for name in changed if name != "slide"]
     if changed:
         then, now = (" and ".join(_spell(one, name) for name in changed) for one in (saved, wanted))
         raise UsageError(f"the snapshot was learnt with {then}, but this run has {now}")

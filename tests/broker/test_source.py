@@ -1,0 +1,191 @@
+"""What is read from a topic, and what becomes of it."""
+
+import json
+from contextlib import contextmanager
+
+import pytest
+from kafka import TopicPartition
+
+from streamod.daemon.loop import Daemon
+from streamod.settings import make_settings
+from streamod_adapters.kafka import connect
+from support.broker import eventually
+from support.copies import readings
+from support.delivery import Collector, run_files, running
+
+pytestmark = pytest.mark.kafka
+SPIKE = b'{"kb": 40, "ms": 7777}'
+HEALTHY = readings(1000)
+
+
+@contextmanager
+def reading(broker, topic, sink=None, options=(), **values):
+    defaults = {"group": broker.name("group"), "start": "earliest", "checkpoint": 0.2}
+    options = ["heartbeat_interval_ms=200", *options]
+    settings = make_settings(
+        kafka=broker.address, topic=topic, kafka_option=options, **defaults | values
+    )
+    source, sinks, store = connect(settings)
+    sink = sink or Collector()
+    sink.daemon = Daemon(settings, source, [sink, *sinks], store)
+    with running(sink.daemon) as thread:
+        sink.until = lambda test: eventually(lambda: test() or not thread.is_alive(), "the daemon")
+        yield sink
+
+
+def test_each_codec_gives_the_scores_that_a_file_gives(broker, tmp_path):
+    topic, messages = broker.topic(), readings(5000)
+    for number, codec in enumerate([None, "gzip", "snappy", "lz4", "zstd"]):
+        broker.write(topic, messages[number * 1000 :][:1000], compression_type=codec)
+    with reading(broker, topic) as sink:
+        sink.until(lambda: len(sink.scores) == 5000)
+    (tmp_path / "in").write_bytes(b"\n".join(messages))
+    assert sink.scores == run_files(tmp_path / "in").scores
+
+
+def test_several_topics_in_several_formats_and_alerts_say_where(broker):
+    rows = [*map(json.loads, HEALTHY), json.loads(SPIKE)]
+    forms = {
+        broker.topic(partitions=2): [*HEALTHY, SPIKE],
+        broker.topic(partitions=2): [b"kb,ms", *(b"%a,%a" % (r["kb"], r["ms"]) for r in rows)],
+        broker.topic(partitions=2): [b"kb=%a ms=%a" % (r["kb"], r["ms"]) for r in rows],
+        broker.topic(partitions=2): [
+            *(b"served request %d" % number for number in range(3000)),
+            b"FATAL out of memory, killing worker 7777",
+        ],
+    }
+    for topic, messages in forms.items():
+        broker.write(topic, messages, partition=1)
+
+    def places():
+        spikes = [one for one in sink.all("incidents") if "7777" in one.record]
+        return {(one.topic, one.partition, one.offset) for one in spikes}
+
+    with reading(broker, list(forms)) as sink:
+        sink.until(lambda: len(places()) == len(forms))
+    assert places() == {(topic, 1, len(messages) - 1) for topic, messages in forms.items()}
+
+
+def test_message_key_is_the_key(broker):
+    topic = broker.topic()
+    large = [b'{"kb": 40, "ms": %d}' % (7700 + number % 150) for number in range(1000)]
+    messages = [message for pair in zip(HEALTHY, large, strict=True) for message in pair]
+    broker.write(topic, [*messages, SPIKE, SPIKE], keys=[b"web", b"batch"] * 1001)
+    with reading(broker, topic, key="@key") as sink:
+        sink.until(lambda: len(sink.scores) == 2002)
+    assert [one.key for one in sink.all("outliers") if "7777" in one.record] == ["web"]
+
+
+def test_latest_is_pinned_at_once_and_an_added_partition_is_read_whole(broker):
+    topic, group = broker.topic(), broker.name("group")
+    broker.write(topic, HEALTHY[:100])
+    with reading(broker, topic, start="latest", group=group) as sink:
+        sink.until(lambda: sink.daemon.status.ready)
+    assert sink.records == 0
+    broker.write(topic, HEALTHY[:7])
+    with reading(
+        broker, topic, None, ["metadata_max_age_ms=1000"], start="latest", group=group
+    ) as sink:
+        sink.until(lambda: sink.records == 7)
+        broker.admin.create_partitions({topic: 2})
+        broker.admin.wait_for_topics([topic])
+        broker.write(topic, HEALTHY[:20], partition=1)
+        sink.until(lambda: sink.records == 27)
+
+
+def test_tombstones_and_poison_stop_nothing_and_poison_becomes_dead_letters(broker):
+    topic, dead = broker.topic(), broker.topic("dead", max_message_bytes=20_000)
+    broken, large = b'{"kb": \xff\xfe', b'{"kb": ' + b"x" * 100_000
+    broker.write(topic, [*HEALTHY, None, broken, b"", large, SPIKE, None])
+    group = broker.name("group")
+    with reading(broker, topic, group=group, dead_letter_topic=dead) as sink:
+        sink.until(lambda: broker.committed(group) == 1006)
+    assert sink.all("incidents")[-1].offset == 1004
+    whole, cut = broker.read(dead)
+    assert (whole.key, whole.value) == (f"{topic}/0/1001".encode(), broken)
+    assert dict(whole.headers)["streamod.offset"] == b"1001"
+    assert "streamod.truncated" not in dict(whole.headers)
+    assert large.startswith(cut.value) and "streamod.truncated" in dict(cut.headers)
+
+
+def test_aborted_transactions_are_not_read_and_their_markers_are_not_lag(broker):
+    topic = broker.topic()
+    with broker.producer(transactional_id=broker.name("writer")) as producer:
+        producer.init_transactions()
+        for messages, end in ((HEALTHY[:5], "abort"), (HEALTHY[:3], "commit")):
+            producer.begin_transaction()
+            for message in messages:
+                producer.send(topic, message)
+            producer.flush()
+            getattr(producer, f"{end}_transaction")()
+    with reading(broker, topic) as sink:
+        sink.until(lambda: sink.records and sink.daemon.status.lag == {(topic, 0): 0})
+    assert sink.records == 3
+
+
+def test_messages_that_expired_unread_are_reported(broker, caplog):
+    topic, group = broker.topic(), broker.name("group")
+    broker.write(topic, HEALTHY[:10])
+    with reading(broker, topic, group=group) as sink:
+        sink.until(lambda: sink.records == 10)
+    broker.write(topic, HEALTHY[:90])
+    broker.admin.delete_records({TopicPartition(topic, 0): 60})
+    with reading(broker, topic, group=group) as sink:
+        sink.until(lambda: sink.records == 40)
+    assert f"{topic}-0 no longer has offset 10" in caplog.text
+
+
+def test_full_sink_pauses_reading_and_keeps_the_partition(broker):
+    topic, group, sink = broker.topic(), broker.name("group"), Collector()
+    sink.is_full = True
+    broker.write(topic, HEALTHY)
+    patience = ["max_poll_interval_ms=3000", "session_timeout_ms=3000"]
+
+    with reading(broker, topic, sink, patience, group=group):
+        sink.until(lambda: sink.daemon.status.lag == {(topic, 0): 1000})
+        before, since = broker.members(group), sink.daemon.status.last_turn
+        sink.until(lambda: sink.daemon.status.last_turn > since + 4)
+        assert (len(before), broker.members(group), sink.outcomes) == (1, before, [])
+        sink.is_full = False
+        sink.until(lambda: sink.records == 1000)
+
+
+def test_nothing_is_committed_until_the_sinks_confirm(broker):
+    topic, group, sink = broker.topic(), broker.name("group"), Collector()
+    sink.delivering.clear()
+    broker.write(topic, HEALTHY)
+    with reading(broker, topic, sink, group=group):
+        sink.until(lambda: sink.records == 1000)
+        since = sink.daemon.status.last_turn
+        sink.until(lambda: sink.daemon.status.last_turn > since + 1)
+        assert (broker.committed(group), sink.daemon.status.last_checkpoint) == (0, None)
+        sink.delivering.set()
+        sink.until(lambda: broker.committed(group) == 1000)
+
+
+def test_firing_incidents_move_with_their_partition(broker):
+    topic, group = broker.topic(partitions=2), broker.name("group")
+    for partition in (0, 1):
+        broker.write(topic, [*HEALTHY, SPIKE], partition)
+    with reading(broker, topic, group=group, checkpoint=3600) as first:
+        first.until(lambda: len(first.all("incidents")) == 2)
+        with reading(broker, topic, group=group) as second:
+            second.until(lambda: second.daemon.status.ready and second.adopted)
+    assert second.adopted[0] in first.released
+    assert second.adopted[0] in first.all("incidents")
+    assert second.records == 0
+
+
+def test_batch_that_the_client_cannot_decode_is_passed_over(broker, caplog):
+    class NotUtf8(str):
+        def encode(self, *_):
+            return b"\xff"
+
+    topic = broker.topic()
+    broker.write(topic, HEALTHY[:10])
+    with broker.producer() as producer:
+        producer.send(topic, HEALTHY[0], headers=[(NotUtf8("x"), b"")]).get(60)
+    broker.write(topic, HEALTHY[:10])
+    with reading(broker, topic) as sink:
+        sink.until(lambda: sink.records == 20)
+    assert "corrupt batch from offset 10" in caplog.text
