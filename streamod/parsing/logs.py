@@ -14,7 +14,7 @@ from streamod.parsing.framing import clean
 from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.report import Report
 from streamod.parsing.text import BLANK, JSON, LOGFMT, NUMBER, REQUEST, TEXT
-from streamod.parsing.tracebacks import Trace
+from streamod.parsing.tracebacks import Trace, may_matter
 from streamod.settings import Settings
 
 _FORCED = {"json": JSON, "logfmt": LOGFMT, "access": REQUEST, "syslog": TEXT, "text": TEXT}
@@ -110,9 +110,12 @@ class Log(Struct):
             return Trace.after(lines.body(line), bool(headed[line] or levelled[line]))
 
         which = filled[doubtful]
-        for line, above, body in zip(
-            which.tolist(), before[doubtful].tolist(), lines.get(which), strict=True
+        bodies = lines.get(which)
+        for line, above, body, matters in zip(
+            which.tolist(), before[doubtful].tolist(), bodies, map(may_matter, bodies), strict=True
         ):
+            if not (matters or (above == previous and trace and trace.within == "go")):
+                continue
             if above != previous:
                 trace, owner = start(above), above
             if trace and trace.take(body):

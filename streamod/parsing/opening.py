@@ -57,7 +57,7 @@ def decide(
         table.delimiter,
         table.names,
     ):
-        table.mark = earlier.mark
+        table.mark, table.marks = earlier.mark, earlier.marks
         return table, rows
     if table.delimiter != "," or any(b'"' in body for body in bodies):
         trial, enough = copy(table), last or len(rows) >= _DECIMAL_ROWS

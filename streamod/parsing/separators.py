@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamod.arrays import Bytes, Flags, Indices
+from streamod.arrays import Bytes, Flags, Indices, Ints
 from streamod.parsing.cells import END, FIELD, START
 from streamod.parsing.kernels import kernel
 from streamod.parsing.scanning import (
@@ -18,19 +18,19 @@ from streamod.parsing.scanning import (
 
 # The bytes of ordinary, non-breaking and narrow spaces, and of apostrophes.
 _GROUPING = np.array([byte in " '\u00a0\u202f\u2019".encode() for byte in range(256)])
-_PERCENT = ord("%")
+_PERCENT, _SEMICOLON = b"%;"
 
 
 @kernel
 def make_plain(
-    text: Bytes, table: Indices, verbatim: Flags, mark: int, usual: int
+    text: Bytes, table: Indices, verbatim: Flags, marks: Ints, mark: int, delimiter: int
 ) -> tuple[int, int]:
     """Rewrite numbers with a decimal point and no grouping.
 
-    `mark` is the table's decimal mark, or 0 until a number has shown it. Until then a number that
-    could be read two ways is read with `usual`, where 0 makes either mark a decimal one. Returns
-    the mark, and the first cell for which that was a guess, or -1.
+    `marks` has each column's decimal mark and `mark` the table's, or 0 until a number has shown
+    it. Returns the table's mark, and the first cell that was read by a guess, or -1.
     """
+    usual = COMMA if delimiter == _SEMICOLON else POINT
     guessed = -1
     for cell in range(len(table)):
         start, end = int(np.int64(table[cell, START])), int(np.int64(table[cell, END]))
@@ -64,20 +64,23 @@ def make_plain(
         may_group = lead <= 3 and text[first] != ZERO
         if not last or not valid or (groups and not may_group):
             continue
+        field = table[cell, FIELD]
+        # A quoted "1,2" in plain CSV may be a list, and says nothing of other columns' points.
+        known = marks[field] or (mark if last == COMMA or delimiter != COMMA else 0)
         if (last == SPACE) | (last == group):
-            # Four groups with points are an address.
             if run != 3 or not may_group or (groups and last != group):
                 continue
-            if last == POINT and (groups == 2 or mark != COMMA):
+            # Four groups with points are an address.
+            if last == POINT and (groups == 2 or known != COMMA):
                 continue
             decimal = 0
         elif groups or run != 3 or not may_group:
             decimal = last
-            if not mark and at == end:
-                mark = last
+            if at == end:
+                mark, marks[field] = mark or last, marks[field] or last
         else:
-            decimal = mark or usual or last
-            if not mark and guessed < 0 and last != (usual or COMMA):
+            decimal = known or (last if usual == COMMA else POINT)
+            if not known and guessed < 0 and last != usual:
                 guessed = cell
         if last == POINT and decimal == POINT and not groups:
             continue

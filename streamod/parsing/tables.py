@@ -17,7 +17,7 @@ from streamod.parsing.scanning import COMMA, POINT, QUOTE, SPACE, TAB
 from streamod.parsing.separators import make_plain
 from streamod.settings import Settings
 
-_MARKS = {"auto": 0, "point": POINT, "comma": COMMA}
+_MARKS = {"point": POINT, "comma": COMMA}
 _TOTALS = (b"Total", b"TOTAL", b"total", b'"Total"', b"Grand Total", b"Sum")
 # In place of a row's number of cells.
 _EMPTY, _UNCLOSED = 0, -1
@@ -49,6 +49,8 @@ class Table(Struct):
     starts_with_value: bool = False
     # The decimal mark's byte, or 0 while no number has shown it.
     mark: int = 0
+    # The same for each column, which counts for more.
+    marks: list[int] = []
     # A row whose quoted cell has not ended yet.
     held: Lines = field(default_factory=Lines)
 
@@ -109,13 +111,17 @@ class Table(Struct):
     def _make_numbers_plain(
         self, lines: Lines, cells: Cells, table: Indices, settings: Settings, report: Report
     ) -> None:
-        self.mark = _MARKS[settings.decimal] or self.mark
+        marks = np.array(self.marks or [0] * len(self.names))
+        if settings.decimal != "auto":
+            marks[:] = self.mark = _MARKS[settings.decimal]
         texts = verbatim_fields(settings)
         verbatim = np.array([name in texts for name in self.names])
-        usual = 0 if self.delimiter == ";" else POINT
-        self.mark, guessed = make_plain(cells.text, table, verbatim, self.mark, usual)
+        delimiter = ord(self.delimiter)
+        self.mark, guessed = make_plain(cells.text, table, verbatim, marks, self.mark, delimiter)
+        self.marks = marks.tolist()
         if guessed >= 0:
-            reading = "its comma groups thousands" if usual else "its point is a decimal point"
+            semicolons = self.delimiter == ";"
+            reading = "its point is a decimal point" if semicolons else "its comma groups thousands"
             report.note(
                 "decimal",
                 f"line {lines.rows[table[guessed, LINE], POSITION]}: the number in "

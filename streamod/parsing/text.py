@@ -24,7 +24,6 @@ from streamod.parsing.scanning import (
     MINUS,
     OPEN_BRACE,
     OPEN_BRACKET,
-    PLUS,
     QUOTE,
     SPACE,
     is_blank,
@@ -44,6 +43,8 @@ LOOK, LEADS, CONTENT, LEVEL, TIME, HOST, PROGRAM, MESSAGE = 0, 1, 2, 3, 4, 6, 8,
 
 # A timestamp is looked for at the start of this many words.
 _STAMP_WORDS = 5
+# Of the ISO spellings, rsyslog writes one that few other programs do.
+_RSYSLOG = len("2026-03-02T10:00:00.000000+00:00")
 _RFC_5424 = re.compile(
     rb"<\d{1,3}>1 (?:-|(\S++)) (?:-|(\S++)) (?:-|(\S++)) \S++ \S++ "
     rb'(?:-|(?:\[(?:[^"\]]++|"(?:[^"\\]++|\\.)*+")*+\])++) ?(?:\xef\xbb\xbf)?(.*)',
@@ -113,16 +114,15 @@ def _read(
                 content, headers[line, LEADS] = stop, True
         headers[line, CONTENT] = content
         look = _look(text, content, end)
-        if look == LOGFMT and indented:
+        # After a timestamp, a message may well start with some JSON and go on.
+        goes_on = look == JSON and content > start and text[end - 1] != CLOSE_BRACE
+        if goes_on or (look == LOGFMT and indented):
             look = TEXT
         headers[line, LOOK] = REQUEST if shape == ACCESS and word > start else look
 
         if content > start:
-            # Of the ISO spellings, syslog daemons write the one with a T and a numeric zone.
-            zone = headers[line, TIME + 1] - 6
-            zoned = shape == ISO and text[first + 10] != SPACE
-            zoned &= (text[zone] == PLUS) | (text[zone] == MINUS) | (text[zone + 1] == PLUS)
-            sure = syslog or shape == SYSLOG or (zoned and zone - first == 26)
+            sure = syslog or shape == SYSLOG
+            sure |= headers[line, TIME + 1] - first == _RSYSLOG and text[first + 10] != SPACE
             if sure or shape == ISO:
                 content = _skip_syslog_tag(text, content, end, sure, headers, line)
         headers[line, LEVEL] = level if level >= 0 else find_level(text, content, end)
@@ -162,8 +162,9 @@ def _look(text: Bytes, start: int, end: int) -> int:
     if start == end:
         return TEXT
     if text[start] == OPEN_BRACE:
-        after = text[skip_blanks(text, start + 1, end)]
-        return JSON if (after == QUOTE) | (after == CLOSE_BRACE) else TEXT
+        after = skip_blanks(text, start + 1, end)
+        empty = after == end - 1 and text[after] == CLOSE_BRACE
+        return JSON if empty or (after < end and text[after] == QUOTE) else TEXT
     if not is_letter(text[start]) and read_number(text, start, end)[1] == end:
         return NUMBER
     return LOGFMT if end_of_key(text, start, end) > start else TEXT

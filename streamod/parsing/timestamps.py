@@ -34,7 +34,7 @@ YEAR, MONTH, DAY, HOUR, MINUTE, SECOND, NANOS, OFFSET = range(8)
 # abbreviation. A slash is any of "/-.", a space is any run of spaces, and () is optional.
 _CLOCK = "H:M(:S)(f)( p)(z)( z)"
 _WITH_YEAR = {
-    f"Y/m/d(T)(_)(,)( ){_CLOCK}": "ISO 8601",
+    f"Y/m/d(T)(_)(,)( )(- ){_CLOCK}": "ISO 8601",
     "d/b/Y:H:M:S(f)( z)": "an access log's time",
     "Y-m-d-H.M.S(f)": "year-month-day-hour.minute.second",
     f"(w)(,)( )d(/)( )b(/)( )Y(,) {_CLOCK}": "day, month name, year",

@@ -22,6 +22,10 @@ _EXCEPTION_ENDINGS = (b"Exception", b"Error", b"Throwable", b"Failure", b"Fault"
 _GO_CALL = re.compile(rb"created by |exit status \d|[\w./*()\[\]-]++(?:(?<=\))$|[{,])")
 
 
+# Only in a Go traceback can a line that fails this test matter to a trace.
+may_matter = _LINE.match
+
+
 class Trace(Struct):
     """What has followed the first line of the latest text record."""
 

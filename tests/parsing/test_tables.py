@@ -111,6 +111,11 @@ def test_an_ambiguous_number_is_settled_by_later_rows_or_named():
     assert (settled.rows[0]["a"], settled.notes) == (1.234, [])
 
 
+def test_a_list_or_a_version_does_not_change_how_other_columns_are_read():
+    assert read('ids,x\n"1,2",1.234\n').rows[0]["x"] == 1.234
+    assert read("version;x\n1.2;1,5\n1.2;1,234\n").rows[1]["x"] == 1.234
+
+
 def test_addresses_and_dates_are_not_grouped_numbers():
     got = read("ip;day;x\n" + "192.168.100.200;02.03.2026;1,5\n" * 2)
     assert got.rows == [{"ip": "192.168.100.200", "x": 1.5}] * 2

@@ -34,6 +34,7 @@ TRACES = {
         (f"{AT} no error was found", {"message": "no error was found"}),
         (f"{AT} connection failed: timeout", {"message": "connection failed: timeout"}),
         (f"{AT} 42 is it", {"message": "42 is it"}),
+        (f'{AT} {{"a": 1}} came', {"message": '{"a": 1} came'}),
         (f"{AT} a=1 is odd", {"message": "a=1 is odd"}),
         (f'{AT} {{"a": 1}}', {"a": 1}),
         (f"[{AT}] 1.5", {"value": 1.5}),
