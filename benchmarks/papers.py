@@ -25,10 +25,13 @@ PLANTED = [(-6, 6), (7, -5), (6, 6), (10, 13.5), (14, 8)]
 
 
 def labelled(folder, rows):
+    """Each table's name and values, which rows have a label, and which of those are anomalies."""
     for path in sorted(folder.glob("*.csv.gz")):
         name = path.name.removesuffix(".csv.gz")
         values = np.loadtxt(path, delimiter=",", skiprows=1, max_rows=rows)
-        yield name, values, np.loadtxt(folder / f"{name}.labels.gz", max_rows=rows) != 0
+        labels = np.loadtxt(folder / f"{name}.labels.gz", dtype=str)[:rows]
+        judged = labels != "-"
+        yield name, values, judged, labels[judged] != "0"
 
 
 def print_table(title, header, rows):
@@ -38,15 +41,15 @@ def print_table(title, header, rows):
 
 
 def auc_against_k(folder):
-    def auc(values, labels, method, k):
+    def auc(values, judged, labels, method, k):
         if k >= len(values):
             return ""
         result = score_window(values, method=method, neighbors=k, prune="none", scale="none")
-        return f"{roc_auc_score(labels, result.scores):.2f}"
+        return f"{roc_auc_score(labels, result.scores[judged]):.2f}"
 
     rows = [
-        [name, method.upper(), *(auc(values, labels, method, k) for k in KS)]
-        for name, values, labels in labelled(folder, None)
+        [name, method.upper(), *(auc(values, judged, labels, method, k) for k in KS)]
+        for name, values, judged, labels in labelled(folder, None)
         for method in METHODS
     ]
     print_table("ROC AUC against k", ["Table", "Method", *(f"k = {k}" for k in KS)], rows)
@@ -78,16 +81,16 @@ def planted_outliers(with_times, draws=20):
 
 
 def pruning_costs(folder, most, with_times):
-    tables = [table for table in labelled(folder, most) if table[2].any()]
+    tables = [table for table in labelled(folder, most) if table[3].any()]
     rows, times = [], {}
     for method, prune in VARIANTS:
         settings = {"method": method, "prune": prune, "scale": "none"}
         figures = []
-        for _, values, labels in tables:
+        for _, values, judged, labels in tables:
             rescored = Rescored.fit(values, make_settings(**settings))
             pruned, searched = np.isnan(rescored.factors), rescored.graph.searched
-            auc = roc_auc_score(labels, rescored.scores)
-            figures.append([pruned.mean(), 1 - searched.mean(), pruned[labels].mean(), auc])
+            auc = roc_auc_score(labels, rescored.scores[judged])
+            figures.append([pruned.mean(), 1 - searched.mean(), pruned[judged][labels].mean(), auc])
         *shares, auc = np.mean(figures, axis=0)
         rows.append([method.upper(), prune, *(f"{share:.0%}" for share in shares), f"{auc:.3f}"])
         if with_times:

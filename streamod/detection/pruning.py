@@ -122,7 +122,8 @@ def _outskirts(leaves: Points, order: Indices, centres: Points, k: int) -> tuple
     for slot in range(len(order)):
         distance, size = np.sqrt(nearest[slot]), sizes[labels[slot]]
         radius = sums[labels[slot]] / size
-        if size <= k or distance >= radius:
+        # The mean of equal distances may round above them all.
+        if size <= k or distance >= radius * (1 - 1e-6):
             kept[order[slot]] = True
         else:
             # A kept point lies beyond this cluster's radius, or over its border with another.

@@ -1,6 +1,7 @@
 """One rescoring of a window by FNOD, INFLOF or LOF, and the scoring of arrivals against it."""
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -49,10 +50,12 @@ class Rescored:
         else:
             is_lof = settings.method == "lof"
             factors = sizes = definitions.lof(graph) if is_lof else definitions.inflof(graph)
-        known = np.flatnonzero(graph.searched if graph.searched.all() else kept)
-        known = known[spread_out(len(known), _CALIBRATION_SAMPLE)]
-        ratio = _healthy_ratio(graph.neighbors, known)
-        threshold = _threshold(np.sort(sizes[known]), ratio, settings)
+        measured = np.flatnonzero(graph.searched if graph.searched.all() else kept)
+        known = measured[spread_out(len(measured), _CALIBRATION_SAMPLE)]
+        # What pruning left unmeasured counts as ordinary, or the kept would set too high a bar.
+        ordered = np.full(len(known) * len(kept) // len(measured), sizes[known].min())
+        ordered[-len(known) :] = np.sort(sizes[known])
+        threshold = _threshold(ordered, _healthy_ratio(graph.neighbors, known), settings)
         return cls(graph, settings.method, threshold, np.where(kept, factors, np.nan))
 
     @cached_property
@@ -84,7 +87,7 @@ class Rescored:
         """An arrival may land anywhere, so it needs the neighbours that pruning passed over."""
         if self.graph.searched.all():
             return self.graph
-        neighbors = Neighbors(*(part.copy() for part in self.graph.neighbors))
+        neighbors = deepcopy(self.graph.neighbors)
         graph = replace(self.graph, neighbors=neighbors, searched=self.graph.searched.copy())
         graph.search()
         return graph

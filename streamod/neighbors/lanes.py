@@ -77,7 +77,7 @@ def _mask(builder, flags):
 def load(_, array, position):
     def emit(context, builder, signature, args):
         target = context.get_value_type(signature.return_type)
-        return builder.load(_pointer(context, builder, array, *args, target), align=1)
+        return builder.load(_pointer(context, builder, array, args[0], args[1], target), align=1)
 
     return Vector(array.dtype, LANES)(array, types.intp), emit
 
@@ -86,7 +86,7 @@ def load(_, array, position):
 def load_run(_, keys, position):
     def emit(context, builder, signature, args):
         target = context.get_value_type(signature.return_type)
-        return builder.load(_pointer(context, builder, keys, *args, target), align=1)
+        return builder.load(_pointer(context, builder, keys, args[0], args[1], target), align=1)
 
     return types.UniTuple(Vector(types.float64, _WIDTH), _REGISTERS)(keys, types.intp), emit
 
@@ -106,7 +106,7 @@ def item(_, array, position):
 
     def emit(context, builder, signature, args):
         target = context.get_value_type(array.dtype)
-        return builder.load(_pointer(context, builder, array, *args, target))
+        return builder.load(_pointer(context, builder, array, args[0], args[1], target))
 
     return array.dtype(array, types.intp), emit
 

@@ -13,7 +13,7 @@ from streamod.compiled import kernel
 from streamod.neighbors import lanes
 from streamod.neighbors.borrowing import borrowing_inlined, borrowing_kernel
 from streamod.neighbors.lanes import LANES, RUN, first_lane, key_room, place_of
-from streamod.neighbors.tree import MAX_DEPTH, Points, Tree
+from streamod.neighbors.tree import MAX_DEPTH, Count, Points, Tree
 
 _FARTHEST = float(np.finfo(np.float32).max)
 
@@ -29,7 +29,7 @@ class Scratch(NamedTuple):
 
 
 @kernel
-def make_scratch(k: int, queries: int) -> Scratch:
+def make_scratch(k: int, queries: Count) -> Scratch:
     """Room for up to `k` neighbours of so many queries at once. `nearest` needs one."""
     return Scratch(
         np.empty(LANES + queries * key_room(k), np.float64),
@@ -55,7 +55,6 @@ def nearest(
     leaves, boxes, indices, children = tree
     keys, squares, path = scratch
     k, leaf_count = len(indices_out), len(leaves)
-    # Numba would compile each helper again for a literal.
     at = np.int64(LANES)
     worst = clear(keys, at, k)
     node, depth, visited = len(indices) - 1, 0, 0
@@ -107,7 +106,7 @@ def box_squares(boxes: Points, inner: int, query: Points) -> Any:
 
 
 @borrowing_inlined
-def clear(keys: Floats, at: int, k: int) -> float:
+def clear(keys: Floats, at: Count, k: int) -> float:
     """Empty the list of keys that starts `at`, and return the key to beat."""
     empty: float = lanes.make_key(_FARTHEST, -1)
     for place in range(np.uint64(at), np.uint64(at + key_room(k))):
@@ -123,7 +122,7 @@ def offer(
     exclude: int,
     worst: float,
     keys: Floats,
-    at: int,
+    at: Count,
     k: int,
     squares: Singles,
 ) -> float:
@@ -151,7 +150,7 @@ def offer(
 
 
 @borrowing_inlined
-def write_out(keys: Floats, at: int, indices_out: Indices, squares_out: Singles) -> None:
+def write_out(keys: Floats, at: Count, indices_out: Indices, squares_out: Singles) -> None:
     for rank in range(len(indices_out)):
         square, index = lanes.split_key(lanes.item(keys, at + place_of(rank)))
         indices_out[rank] = index

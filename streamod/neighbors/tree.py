@@ -12,6 +12,8 @@ from streamod.neighbors.lanes import LANES
 
 # Single or double precision. Squared distances come out in single precision from either.
 Points = NDArray[np.floating[Any]]
+# Numba compiles a kernel anew for each literal that it is passed, so callers pass np.int64(1).
+Count = int | np.int64
 
 NOBODY = 2**31 - 1
 # Levels enough for any number of points that an index can count.
@@ -124,7 +126,7 @@ def _arrange(points: Points, order: Ints, stack: Ints, box: Points) -> None:
 
 
 @borrowing_kernel
-def _widest(points: Points, part: Ints, step: int, box: Points) -> tuple[int, float, float]:
+def _widest(points: Points, part: Ints, step: Count, box: Points) -> tuple[int, float, float]:
     """The column in which every `step`-th point spreads most, and its ends."""
     width = points.shape[1]
     for column in range(width):
