@@ -70,7 +70,8 @@ class Category(Struct):
         surprise -= math.log(len(self.ids) + self.dropped or 1)
         score = surprise * weight / (_RARITY * notes.caution)
         if score > 1:
-            usual = next(iter(self.ids)) if len(self.ids) == 1 else None
+            constant = len(self.ids) == 1 and 2 * seen > notes.seen + row
+            usual = next(iter(self.ids)) if constant else None
             finding = Finding([Reason(name, value, usual, "new")], subject=f"{name}={value}")
             notes.hits.append(Hit(row, score, finding))
         if notes.learn:
