@@ -195,7 +195,7 @@ class Engine:
             raised_at, latest = (woken_at, len(rows) - 1) if woken_at else (outlier.seq, row)
             count = series.count - len(rows) + latest + 1
             stride = (raised_at - series.first_seq + 1) / count
-            fields = list(finding.nearest[0]) if finding.nearest else []
+            fields = [one.field for one in finding.reasons if one.field in schema.number_names]
             subjects = [finding.subject, *fields]
             sightings.append(
                 Sighting(raised_at, outlier, subjects, gaps[latest], stride, finding.period)

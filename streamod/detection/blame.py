@@ -7,11 +7,15 @@ import numpy as np
 from streamod.arrays import Floats, Ints, Singles
 from streamod.compiled import kernel
 from streamod.detection.lens import JITTER, LONG_MEAN, SHORT_MEAN, VALUE, Lens, deviation_of
-from streamod.detection.signals import COUNTER, Signals, strength
+from streamod.detection.limits import strength
+from streamod.detection.links import Links, parting
+from streamod.detection.signals import COUNTER, Signals
 from streamod.detection.verdicts import MAX_BLAMES, NEAREST, SHARE_BLAMED, Blame, Explanation
 from streamod.outcome import Aspect
 
 _NEIGHBORS = 15
+# One field that strays breaks the links of all that follow it.
+_LINKS_BLAMED = 3
 # An average is blamed only if it is this much farther out, in squares, than the value itself.
 _PLAINER = 4.0
 _ASPECTS: dict[int, Aspect] = {SHORT_MEAN: "average", LONG_MEAN: "average", JITTER: "jitter"}
@@ -28,10 +32,18 @@ class Judged(NamedTuple):
 
 
 def explain(
-    signals: Signals, lens: Lens, reference: Singles, judged: Judged, row: int, limit: float
+    signals: Signals,
+    links: Links,
+    lens: Lens,
+    reference: Singles,
+    judged: Judged,
+    row: int,
+    limit: float,
 ) -> Explanation:
     point, deviations = judged.points[row], judged.deviations[row]
     together = judged.results[3, row] / limit
+    if broken := _broken_links(signals.table, links, judged.deviations, row, limit):
+        return _explain_links(signals, judged, row, sorted(broken, reverse=True)[:_LINKS_BLAMED])
     found = _blame(signals.table, lens, reference, point, deviations, together, limit)
     blames, nearest = [], np.empty((min(NEAREST, reference.shape[1]), len(found)))
     for place, (field, at, aspect, *others) in enumerate(found.tolist()):
@@ -50,6 +62,33 @@ def explain(
             kind = "increase"
         blames.append(Blame(int(signals.columns[field]), float(level + value), expected, kind))
     return Explanation(blames, nearest)
+
+
+def _explain_links(
+    signals: Signals, judged: Judged, row: int, broken: list[tuple[float, int, float]]
+) -> Explanation:
+    blames = []
+    for _, field, gap in broken:
+        value = float(judged.levels[row, field] + judged.deviations[row, field])
+        kind: Aspect = "increase" if signals.table[COUNTER, field] else "value"
+        blames.append(Blame(int(signals.columns[field]), value, value - gap, kind))
+    return Explanation(blames, np.empty((0, len(blames))))
+
+
+@kernel
+def _broken_links(
+    table: Floats, links: Links, deviations: Floats, row: int, limit: float
+) -> list[tuple[float, int, float]]:
+    """[strength, field, gap] of each. A field that is out by itself breaks all of its links."""
+    broken = [(0.0, 0, 0.0)][:0]
+    for field in range(deviations.shape[1]):
+        if strength(table, field, deviations[row, field]) > limit:
+            return broken
+    for link in range(len(links.fields)):
+        gap = parting(links, link, deviations, row)
+        if strength(links.limits, link, gap) > limit:
+            broken.append((strength(links.limits, link, gap), links.fields[link], gap))
+    return broken
 
 
 @kernel

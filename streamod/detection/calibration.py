@@ -51,7 +51,9 @@ def peak_rank(blocks: np.ndarray | int) -> np.ndarray:
     return np.clip(np.asarray(blocks) // 4, 2, _RANK)
 
 
-def threshold(bulk: Floats, peak: Floats, rows: Floats, rank: np.ndarray, depth: float) -> Floats:
+def threshold(
+    bulk: Floats, peak: Floats, rows: Floats, rank: np.ndarray, depth: float, least_slope: float
+) -> Floats:
     """Carry the tail from its 90th percentile, through the peak of that rank, out to `depth`.
 
     The tail is a Weibull's, a straight line in log value against log depth, so a light tail
@@ -60,7 +62,7 @@ def threshold(bulk: Floats, peak: Floats, rows: Floats, rank: np.ndarray, depth:
     peak_depth = np.log(np.maximum(rows / rank, 2))
     with np.errstate(all="ignore"):
         slope = np.log(peak / bulk) / np.log(np.maximum(peak_depth, 3.5) / _BULK_DEPTH)
-    slope = np.where(bulk > 0, np.fmin(np.fmax(slope, 0.3), 3), 1)
+    slope = np.where(bulk > 0, np.fmin(np.fmax(slope, least_slope), 3), 1)
     reach = np.maximum(depth / peak_depth, 1) ** slope
     return np.asarray(np.maximum(_OVER_BULK * bulk, _MARGIN * peak * reach))
 

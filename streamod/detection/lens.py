@@ -11,7 +11,8 @@ import numpy as np
 from streamod.arrays import Flags, Floats, Ints, Singles
 from streamod.compiled import kernel
 from streamod.detection.calibration import DAY
-from streamod.detection.signals import ABOVE, BELOW, FARTHEST, NEEDED, UNIT, Signals, strength
+from streamod.detection.limits import ABOVE, BELOW, REACH, UNIT
+from streamod.detection.signals import Signals
 from streamod.detection.window import SLOW_GAP
 
 # A series' coordinates for each field, and the share of each that a new record replaces.
@@ -20,12 +21,10 @@ ASPECTS = 4
 _SHORT, _LONG, _JITTER = 1 / 4, 1 / 48, 1 / 12
 # The value and the time count for more than each of the averages, which overlap.
 _VALUE_WEIGHT = _TIME_WEIGHT = 1.5
-# A value enters the averages cut to this many limits, so that one spike does not linger in them.
-_CUT = 3.0
 # A stream is a series if it is sampled slowly, or if a field follows its last value so well.
 _MEMORY = 0.5
 # A heavy tail is bent by asinh until it ends this many units out. It would drown other fields.
-_REACH = 20.0
+_TAMED = 20.0
 _KNEES = np.geomspace(1e3, 0.1, 60)
 # Weeks repeat if what the time of day leaves unexplained correlates so well from week to week.
 _WEEKLY = 0.6
@@ -48,8 +47,8 @@ def fit_lens(
     signals: Signals, deviations: Floats, clock: Floats, normal: Flags, gap: float, rescale: bool
 ) -> Lens:
     table = signals.table
-    fields = np.flatnonzero(table[FARTHEST] > 0)
-    units, farthest = table[UNIT, fields], table[FARTHEST, fields]
+    fields = np.flatnonzero(table[REACH] > 0)
+    units, farthest = table[UNIT, fields], table[REACH, fields]
     straight, timeless = np.zeros(len(fields)), np.empty((_HOURS, 0))
     if not rescale or not len(fields):
         return Lens(
@@ -58,11 +57,11 @@ def fit_lens(
     usual = np.nan_to_num(deviations[normal][:, fields].clip(-farthest, farthest)) / units
     if gap < SLOW_GAP and not (_correlation(usual[1:], usual[:-1]) > _MEMORY).any():
         reach = _KNEES[:, None] * np.arcsinh(farthest / units / _KNEES[:, None])
-        knees = _KNEES[np.minimum((reach > _REACH).sum(axis=0), len(_KNEES) - 1)]
-        return Lens(fields, 1 / units[None], knees * (farthest > _REACH * units), timeless)
+        knees = _KNEES[np.minimum((reach > _TAMED).sum(axis=0), len(_KNEES) - 1)]
+        return Lens(fields, 1 / units[None], knees * (farthest > _TAMED * units), timeless)
 
     lens = Lens(fields, np.tile(1 / units, (ASPECTS, 1)), straight, timeless)
-    shapes = embed(signals, lens, new_averages(lens), deviations, clock)[0][normal]
+    shapes = embed(signals, lens, new_averages(lens), deviations, clock)[normal]
     # The least spread keeps an average that barely moves from being blown up.
     spreads = np.maximum(shapes.std(axis=0, dtype=float), 0.3).reshape(ASPECTS, -1)
     weights = lens.weights / spreads / np.sqrt(len(fields))
@@ -77,24 +76,13 @@ def new_averages(lens: Lens) -> Floats:
 @kernel
 def embed(
     signals: Signals, lens: Lens, averages: Floats, deviations: Floats, clock: Floats
-) -> tuple[Singles, Floats]:
-    """The rows' points, and for each [strongest field, strongest constant field, complete].
-
-    An absent value lies at the centre, or in a series where it last was. A row that lacks a
-    field that nearly all have is not complete, and its point says little.
-    """
+) -> Singles:
+    """The rows' points. An absent value lies at the centre, or in a series where it last was."""
     table = signals.table
     fields, weights, knees, calendar = lens
     width, aspects = len(fields), len(weights)
     points = np.empty((len(deviations), aspects * width + calendar.shape[1]), np.float32)
-    alone = np.zeros((len(deviations), 3))
     for row in range(len(deviations)):
-        alone[row, 2] = 1
-        for field in range(deviations.shape[1]):
-            deviation, constant = deviations[row, field], int(table[FARTHEST, field] == 0)
-            alone[row, constant] = max(alone[row, constant], strength(table, field, deviation))
-            if deviation != deviation and table[NEEDED, field] and not constant:
-                alone[row, 2] = 0
         for at in range(width):
             field = fields[at]
             deviation = deviations[row, field]
@@ -105,7 +93,9 @@ def embed(
                 points[row, at] = max(-_OUTERMOST, min(point, _OUTERMOST))
                 continue
             deviation = deviation if deviation == deviation else averages[VALUE, at]
-            cut = max(-_CUT * table[BELOW, field], min(deviation, _CUT * table[ABOVE, field]))
+            # A value past its own limit is reported as that. It would linger in the averages.
+            inside = -table[BELOW, field] <= deviation <= table[ABOVE, field]
+            cut = deviation if inside else averages[VALUE, at]
             averages[JITTER, at] += _JITTER * (
                 abs(cut - averages[VALUE, at]) - averages[JITTER, at]
             )
@@ -120,7 +110,7 @@ def embed(
         for at in range(calendar.shape[1]):
             early, late = calendar[before, at], calendar[(before + 1) % _HOURS, at]
             points[row, aspects * width + at] = early + part * (late - early)
-    return points, alone
+    return points
 
 
 def deviation_of(lens: Lens, aspect: int, at: int, coordinates: np.ndarray) -> Floats:

@@ -1,4 +1,4 @@
-"""Each field by itself: counters become increases, drift is taken out, and limits are set."""
+"""Each field as a deviation from its level: counters become increases and drift is taken out."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,24 +7,22 @@ import numpy as np
 
 from streamod.arrays import Flags, Floats, Ints
 from streamod.compiled import kernel
-from streamod.detection.calibration import block_size, peak_rank, threshold
-from streamod.detection.scaling import WOBBLE, spread_out
+from streamod.detection.limits import ABOVE, BELOW, CENTRE, FIGURES, fit_limits
+from streamod.detection.scaling import spread_out
 
-# Rows of the table of settled figures. A deviation is a value less its baseline and centre.
-COUNTER, DRIFT_RATE, CENTRE, BELOW, ABOVE, UNIT, FARTHEST, NEEDED, GAP = range(9)
+# Rows of a table of fields, after those of their limits. NEEDED marks a field that nearly every
+# row has, and GAP is the usual seconds between rows.
+COUNTER, DRIFT_RATE, NEEDED, GAP = range(FIGURES, FIGURES + 4)
 # Rows of the memory that runs on from record to record.
 _LAST_VALUE, _LAST_TIME, _BASELINE = range(3)
 
 # Larger values are read as this, so that their squares stay finite.
 _HUGE = 1e150
-# The strength of any other value in a field that has only ever been zero, and so has no unit.
-_FROM_ZERO = 4.0
-# A limit lies at least this many units out: with the least unit, a change of 2%.
-_LEAST_LIMIT = 4.0
-# A baseline follows this part of the window, and is used if it leaves this little of the spread.
-_BASELINE_SPAN, _DRIFTING = 1 / 16, 0.6
-_FEWEST_VALUES = 32
-_SAMPLE = 1024
+# A field drifts if its level moves by this much of its spread. Its baseline then follows this
+# part of the window.
+_DRIFTING, _BASELINE_SPAN = 0.4, 1 / 16
+_FEWEST_VALUES, _FEWEST_RISES = 32, 4
+_SAMPLE = 512
 
 
 class Signals(NamedTuple):
@@ -46,34 +44,29 @@ def fit_signals(
 
     Without it, values are taken as they stand.
     """
-    count = int(normal.sum())
-    present = (np.isfinite(values) & normal[:, None]).sum(axis=0)
+    count = np.count_nonzero(normal)
+    present, counting = _survey(values, normal)
     columns = np.flatnonzero(present >= max(min(_FEWEST_VALUES, count // 2), 4))
     table = np.zeros((GAP + 1, len(columns)))
     table[BELOW] = table[ABOVE] = np.inf
-    table[GAP] = gap
+    table[NEEDED], table[GAP] = present[columns] >= 0.99 * count, gap
     signals = Signals(columns, table)
     if not len(columns):
         return signals
     if counters is not None:
-        found = _counting(values, columns)
-        told = [counters[column] if column < len(counters) else None for column in columns]
-        table[COUNTER] = [
-            one if said is None else said for one, said in zip(found, told, strict=True)
-        ]
+        for column, told in enumerate(counters[: len(counting)]):
+            counting[column] = counting[column] if told is None else told
+        table[COUNTER] = counting[columns]
 
     def settled() -> Floats:
         rows = follow(signals, new_memory(signals), values, clock, normal)[0]
-        return np.ascontiguousarray(rows[normal].T)
+        return np.ascontiguousarray(rows.compress(normal, axis=0).T)
 
     series = settled()
-    if counters is not None:
-        table[DRIFT_RATE] = min(1 / (_BASELINE_SPAN * count), 0.25)
-        steadied = settled()
-        drifting = _spread(steadied) < _DRIFTING * _spread(series)
-        table[DRIFT_RATE] *= drifting
-        series[drifting] = steadied[drifting]
-    _set_limits(table, series, depth + np.log(len(columns)))
+    if counters is not None and (drifting := _drifting(series)).any():
+        table[DRIFT_RATE] = min(1 / (_BASELINE_SPAN * count), 0.25) * drifting
+        series = settled()
+    table[:FIGURES] = fit_limits(series, depth)
     return signals
 
 
@@ -91,7 +84,7 @@ def follow(
     """
     columns, table = signals
     deviations = np.empty((len(values), len(columns)))
-    levels = np.empty_like(deviations)
+    levels = np.empty((len(values), len(columns)))
     for row in range(len(values)):
         for field in range(len(columns)):
             value = values[row, columns[field]]
@@ -100,10 +93,9 @@ def follow(
                 increase = value - memory[_LAST_VALUE, field]
                 steps = (clock[row] - memory[_LAST_TIME, field]) / table[GAP, field]
                 memory[_LAST_VALUE, field], memory[_LAST_TIME, field] = value, clock[row]
-                # A counter that falls was reset. One that missed samples rose for longer.
-                value = (
-                    increase / (steps if 1.5 < steps < np.inf else 1) if increase >= 0 else np.nan
-                )
+                # A counter that missed samples rose for longer. One that falls was reset.
+                value = increase / steps if 1.5 < steps < np.inf else increase
+                value = value if value >= 0 else np.nan
             level = table[CENTRE, field]
             if table[DRIFT_RATE, field] and value == value:
                 if np.isnan(memory[_BASELINE, field]):
@@ -111,71 +103,44 @@ def follow(
                 level += memory[_BASELINE, field]
                 if row >= len(normal) or normal[row]:
                     pull = max(-table[BELOW, field], min(value - level, table[ABOVE, field]))
-                    memory[_BASELINE, field] += table[DRIFT_RATE, field] * (
-                        pull + table[CENTRE, field]
-                    )
+                    pull += table[CENTRE, field]
+                    memory[_BASELINE, field] += table[DRIFT_RATE, field] * pull
             deviations[row, field], levels[row, field] = value - level, level
     return deviations, levels
 
 
 @kernel
-def strength(table: Floats, field: int, deviation: float) -> float:
-    """How far a field is out by itself: 1 at its limit."""
-    if not abs(deviation) > 0:
-        return 0.0
-    limit = table[ABOVE if deviation > 0 else BELOW, field]
-    return float(min(abs(deviation) / limit, _HUGE)) if limit else _FROM_ZERO
+def _survey(values: Floats, normal: Flags) -> tuple[Ints, Flags]:
+    """For each column: its normal rows with a value, and whether it is a counter.
 
-
-@kernel
-def _counting(values: Floats, columns: Ints) -> Flags:
-    """Columns that rise again and again, and fall only when they start over."""
-    counting = np.empty(len(columns), np.bool_)
-    for field in range(len(columns)):
-        last, rises, resets = np.nan, 0, 0
+    A counter rises again and again, and falls only when it starts over.
+    """
+    present, counting = np.empty(values.shape[1], np.int64), np.empty(values.shape[1], np.bool_)
+    for column in range(values.shape[1]):
+        last, count, rises, resets, dips = np.nan, 0, 0, 0, 0
         for row in range(len(values)):
-            value = values[row, columns[field]]
+            value = values[row, column]
+            count += normal[row] & (value == value)
             rises += value > last
             resets += value < last
-            if value < 0 or last / 2 < value < last or resets > len(values) // 256 + 1:
-                rises = 0
-                break
+            dips += (value < 0) | ((last / 2 < value) & (value < last))
             last = value if value == value else last
-        counting[field] = rises >= 8 * (resets + 1)
-    return counting
+        present[column] = count
+        few_resets = resets <= len(values) // 256 + 1 and 2 * _FEWEST_RISES * resets < rises
+        counting[column] = rises >= _FEWEST_RISES and few_resets and not dips
+    return present, counting
 
 
-def _spread(series: Floats) -> Floats:
-    sample = series[:, spread_out(series.shape[1], _SAMPLE // 4)]
-    known = ~np.isnan(sample)
-    counts = np.maximum(known.sum(axis=1), 1)
-    means = sample.sum(axis=1, where=known) / counts
-    return np.asarray(np.abs(sample - means[:, None]).sum(axis=1, where=known) / counts)
-
-
-def _set_limits(table: Floats, series: Floats, depth: float) -> None:
-    """`series` is [field, row], of the normal rows."""
-    fields, rows = np.arange(len(series)), series.shape[1]
-    known = ~np.isnan(series)
-    counts = known.sum(axis=1)
-    ordered = np.sort(series if 2 * counts.min() < rows else series[:, spread_out(rows, _SAMPLE)])
-    shares = np.array([[0.1], [0.5], [0.9]])
-    places = (shares * (~np.isnan(ordered)).sum(axis=1)).astype(int)
-    low, centre, high = np.nan_to_num(ordered[fields, places])
-
-    series = series - centre[:, None]
-    starts = np.arange(0, rows, block_size(rows))
-    # [below or above, field, block], farthest first.
-    peaks = np.fmax([-np.fmin.reduceat(series, starts, 1), np.fmax.reduceat(series, starts, 1)], 0)
-    peaks = np.sort(peaks)[:, :, ::-1]
-    rank = peak_rank(np.minimum(len(starts), counts))
-    bulk = np.array([centre - low, high - centre])
-    limits = threshold(bulk, peaks[:, fields, rank - 1], counts, rank, depth)
-
-    # The single farthest peak may be a fault that nothing has judged yet.
-    below, above = peaks[:, :, 1]
-    spread = np.abs(series.clip(-below[:, None], above[:, None])).sum(axis=1, where=known)
-    unit = np.maximum(spread / np.maximum(counts, 1), WOBBLE * np.abs(centre))
-    table[CENTRE], table[UNIT], table[FARTHEST] = centre, unit, np.maximum(below, above)
-    table[BELOW], table[ABOVE] = np.maximum(limits, _LEAST_LIMIT * unit)
-    table[NEEDED] = counts >= 0.99 * rows
+def _drifting(series: Floats) -> Flags:
+    """Fields whose level differs between the quarters of the window, as noise and cycles do not."""
+    size = min(series.shape[1], _SAMPLE) // 4
+    quarters = series[:, spread_out(series.shape[1], 4 * size)].reshape(len(series), 4, size)
+    known = ~np.isnan(quarters)
+    counts = known.sum(axis=2)
+    with np.errstate(all="ignore"):
+        means = quarters.sum(axis=2, where=known) / counts
+        squares = np.square(quarters - means.mean(axis=1)[:, None, None])
+        whole = squares.sum(axis=(1, 2), where=known) / counts.sum(axis=1)
+        # The means of few values differ by chance.
+        least = _DRIFTING**2 + 3 / counts.min(axis=1)
+        return np.asarray(means.var(axis=1) > least * whole)

@@ -23,6 +23,10 @@ _SAME_FAULT = 0.5
 _ESCALATION = 4.0
 _MAX_OPEN_PER_KEY = 8
 _MAX_SUBJECTS = 64
+# An incident that comes back within this many calms, and no stronger, is flapping. From its third
+# coming on, its calm is multiplied each time, up to a day, so that it becomes one long incident.
+_FLAP_CALMS, _FLAP_FACTOR, _MAX_FLAPS, _LONGEST_CALM = 24, 4, 4, 86_400.0
+_MAX_REMEMBERED = 1024
 
 
 class Sighting(NamedTuple):
@@ -46,15 +50,26 @@ class Open(Struct):
     subjects: list[str]
     # Where the stream was at its opening; later outliers on other subjects are measured from it.
     opened_at: float
+    # How many incidents on its subject came just before it.
+    flaps: int = 0
     count: int = 0
     end_seq: int = 0
     end_time: float = math.inf
+
+
+class Recent(NamedTuple):
+    """The last incident on one subject of one key."""
+
+    flaps: int
+    score: float
+    forgotten_at: float
 
 
 class Incidents(Struct):
     """The open incidents of all keys."""
 
     open: list[Open] = []
+    recent: dict[tuple[str | None, str], Recent] = {}
 
     def advance(
         self,
@@ -90,7 +105,7 @@ class Incidents(Struct):
         for sighting in sightings:
             key, now = sighting.outlier.key, float(clock[sighting.raised_at - first_seq])
             by_key[key] = incidents = still_open(by_key.get(key, []), sighting.raised_at)
-            if opened := _place(sighting, now, incidents, _is_muted(sighting.outlier, settings)):
+            if opened := _place(sighting, now, incidents, self.recent, settings):
                 changes.append((opened.opening, opened.muted))
         last = first_seq + len(clock) - 1
         self.open = [kept for incidents in by_key.values() for kept in still_open(incidents, last)]
@@ -104,13 +119,20 @@ def _order(event: Incident) -> tuple[int, bool, str]:
     return event.seq, event.status == "firing", event.id if event.status == "resolved" else ""
 
 
-def _place(sighting: Sighting, now: float, incidents: list[Open], muted: bool) -> Open | None:
+def _place(
+    sighting: Sighting,
+    now: float,
+    incidents: list[Open],
+    recent: dict[tuple[str | None, str], Recent],
+    settings: Detection,
+) -> Open | None:
     """Add the outlier to one of its key's incidents. Returns that incident if it is new."""
     outlier, timed = sighting.outlier, not math.isnan(now)
     if timed:
         calm = max(CALM_SECONDS, CALM_GAPS * float(sighting.gap), 2.5 * sighting.period)
     else:
         now, calm = sighting.raised_at, max(CALM_RECORDS * sighting.stride, 2.5 * sighting.period)
+    muted, subject = _is_muted(outlier, settings), (outlier.key, sighting.subjects[0])
     # A muted incident must not swallow an outlier that is not muted.
     peers = [incident for incident in incidents if incident.muted == muted]
     related = [
@@ -128,10 +150,19 @@ def _place(sighting: Sighting, now: float, incidents: list[Open], muted: bool) -
     if not home:
         home = opened = Open(opening(outlier, sighting.raised_at), outlier, muted, [], now)
         incidents.append(home)
+        last = recent.get(subject)
+        if last and now < last.forgotten_at and outlier.score < 2 * last.score:
+            home.flaps = min(last.flaps + 1, _MAX_FLAPS)
     home.count += 1
     if outlier.score > home.worst.score:
         home.worst = outlier
     home.subjects = list(dict.fromkeys(home.subjects + sighting.subjects))[-_MAX_SUBJECTS:]
+    plain_calm, calm = calm, calm * _FLAP_FACTOR ** max(home.flaps - 1, 0)
+    calm = min(calm, max(plain_calm, _LONGEST_CALM)) if timed else calm
+    recent.pop(subject, None)
+    recent[subject] = Recent(home.flaps, home.worst.score, now + calm + _FLAP_CALMS * plain_calm)
+    if len(recent) > _MAX_REMEMBERED:
+        del recent[next(iter(recent))]
     records = _STOPPED_CLOCK * sighting.stride if timed else calm
     home.end_seq = sighting.raised_at + math.ceil(records)
     if timed:
