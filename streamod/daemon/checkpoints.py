@@ -111,6 +111,9 @@ class Checkpoints:
     def pending(self, partitions: Iterable[Partition]) -> bool:
         return any(partition in self._pending for partition in partitions)
 
+    def waits_for(self, sink: Sink) -> bool:
+        return any(sink in pending.unconfirmed for pending in self._pending.values())
+
     def close(self) -> None:
         self._jobs.put(None)
 

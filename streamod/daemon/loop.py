@@ -54,6 +54,7 @@ class Daemon:
         self._keepers = [sink for sink in sinks if isinstance(sink, Keeper)]
         self._checkpoints: Checkpoints | None = None
         self._streams: dict[Partition, Stream] = {}
+        self._backed_up: list[Sink] = []
         self._exhausted = False
         self._stop_by = float("inf")
         self._last_record: float | None = None
@@ -91,7 +92,8 @@ class Daemon:
             timeout = _SHORT_WAIT
             for partition, saved in checkpoints.loaded(0 if self._streams else _TURN_SECONDS):
                 self._open(partition, saved)
-        paused = any(sink.full() for sink in self._sinks)
+        self._backed_up = list(filter(self._holds_up_input, self._sinks))
+        paused = bool(self._backed_up)
         events = self._source.poll(_SHORT_WAIT if paused else timeout, paused)
         if checkpoints:
             # Here the sinks have had the longest time to deliver.
@@ -101,6 +103,13 @@ class Daemon:
         if checkpoints:
             checkpoints.begin_due(self._streams)
         self._publish_status()
+
+    def _holds_up_input(self, sink: Sink) -> bool:
+        if sink.full():
+            return True
+        # A sink that sets the pace would never be empty, and so never let a checkpoint through.
+        checkpoints = self._checkpoints
+        return bool(sink in self._backed_up and checkpoints and checkpoints.waits_for(sink))
 
     def _take(self, event: Event) -> None:
         match event:

@@ -103,3 +103,9 @@ def test_tls_to_a_plain_port_and_the_reverse(broker, topic):
     assert "TLS handshake failed" in attempt(broker, topic, kafka=broker.address, **brief)
     plain = dict.fromkeys(("kafka_ca", "kafka_user", "kafka_password"))
     assert "--kafka-tls" in attempt(broker, topic, **plain, **brief)
+
+
+def test_missing_login(broker, topic):
+    anonymous = dict.fromkeys(("kafka_user", "kafka_password"))
+    said = attempt(broker, topic, **anonymous, kafka_option=["bootstrap_timeout_ms=2000"])
+    assert "--kafka-user" in said

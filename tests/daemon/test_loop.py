@@ -54,6 +54,23 @@ def test_snapshot_waits_for_the_sinks(pipe, tmp_path):
         assert list(tmp_path.glob("*.snapshot"))
 
 
+def test_sink_that_was_full_may_drain_for_a_checkpoint(pipe, tmp_path):
+    sink = Collector()
+    sink.delivering.clear()
+    pipe.write(as_lines(healthy(50)))
+    with running(daemon := file_daemon([pipe.name], sink, state=tmp_path, checkpoint=0.01)):
+        eventually(lambda: sink.records == 50, "the records")
+        sink.is_full = True
+        let_turns_pass(daemon)
+        sink.is_full = False
+        pipe.write(as_lines(healthy(50)))
+        let_turns_pass(daemon)
+        held_at = sink.records
+        sink.delivering.set()
+        eventually(lambda: sink.records == 100, "the rest")
+    assert held_at == 50
+
+
 def test_slow_store_holds_up_no_alert(pipe, tmp_path, monkeypatch):
     sink, saving, may_save = Collector(), Event(), Event()
     monkeypatch.setattr(FolderStore, "save", lambda *_: saving.set() or may_save.wait(60))

@@ -12,6 +12,7 @@ from streamod_adapters.kafka.config import client_config
 
 # A first attempt to connect is this short. Only a cause that may pass earns a longer one.
 _FIRST_ATTEMPT_MS = 1000
+_FAILURES = ("Connection failed", "Bootstrap connection", "Bootstrap attempt")
 # What the client's error holds, and what that means. These do not pass by themselves.
 _CAUSES = {
     "SaslAuthenticationFailed": "the user name or password was refused",
@@ -43,7 +44,7 @@ class _Failures(logging.Handler):
         self.recent: deque[str] = deque(maxlen=50)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith(("Connection failed", "Bootstrap connection")):
+        if str(record.msg).startswith(_FAILURES):
             self.recent.append(record.getMessage())
 
     def mention(self, sign: str) -> bool:

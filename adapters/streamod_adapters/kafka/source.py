@@ -76,6 +76,8 @@ class KafkaSource:
         if term := self._term:
             if term.over:
                 self._revoked = True
+                if term.lost and term.partitions:
+                    log.warning("the group went on without this copy; some alerts may come twice")
                 return [Revoked(term.partitions, term.lost)]
             for partition, offset in term.starts.items():
                 if partition not in self._fetcher.offsets:
