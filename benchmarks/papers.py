@@ -82,6 +82,8 @@ def planted_outliers(with_times, draws=20):
 
 def pruning_costs(folder, most, with_times):
     tables = [table for table in labelled(folder, most) if table[3].any()]
+    if not tables:
+        raise SystemExit(f"no table has a labelled anomaly in its first {most:,} rows")
     rows, times = [], {}
     for method, prune in VARIANTS:
         settings = {"method": method, "prune": prune, "scale": "none"}

@@ -83,7 +83,8 @@ class Runner:
         if self.process is None:
             context = multiprocessing.get_context("spawn")
             self.connection, theirs = context.Pipe()
-            self.process = context.Process(target=serve, args=(self.name, theirs), daemon=True)
+            # Not a daemon, in which scikit-learn would use one core only.
+            self.process = context.Process(target=serve, args=(self.name, theirs))
             self.process.start()
             theirs.close()
             self.connection.recv()
@@ -92,9 +93,14 @@ class Runner:
         self.connection.send(values)
         if self.connection.poll(limit):
             return self.connection.recv()
-        self.process.kill()
-        self.process = None
+        self.stop()
         return np.inf
+
+    def stop(self):
+        if self.process is not None:
+            self.process.kill()
+            self.process.join()
+            self.process = None
 
 
 def compare(title, inputs, ours, peers):
@@ -122,8 +128,12 @@ def main():
     if not any(arguments.data.glob("tables/*.csv.gz")):
         parser.error(f"{arguments.data} holds no tables/*.csv.gz")
     ours, *peers = map(Runner, CONTENDERS)
-    compare("Table", tables(arguments.data, arguments.rows), ours, peers)
-    compare("Generated", grid(arguments.rows), ours, peers)
+    try:
+        compare("Table", tables(arguments.data, arguments.rows), ours, peers)
+        compare("Generated", grid(arguments.rows), ours, peers)
+    finally:
+        for runner in (ours, *peers):
+            runner.stop()
 
 
 if __name__ == "__main__":
