@@ -26,8 +26,9 @@ _MEMORY = 0.5
 # A heavy tail is bent by asinh until it ends this many units out. It would drown other fields.
 _TAMED = 20.0
 _KNEES = np.geomspace(1e3, 0.1, 60)
-# Weeks repeat if what the time of day leaves unexplained correlates so well from week to week.
-_WEEKLY = 0.6
+# Weeks repeat if what the time of day leaves unexplained correlates so well from week to week,
+# and is this much of the spread.
+_WEEKLY, _WEEKLY_SIZE = 0.6, 0.2
 _HOURS = 168
 _OUTERMOST = 1e15
 
@@ -139,6 +140,7 @@ def _week(usual: Floats, clock: Floats) -> Floats | None:
     if paired.sum() < len(clock) // 4:
         return None
     repeats = _correlation(rest[paired], rest[earlier[paired]])
+    repeats[rest.std(axis=0) < _WEEKLY_SIZE * usual.std(axis=0)] = 0
     if repeats.max() < _WEEKLY:
         return None
     profile = _means(rest[:, [repeats.argmax()]], hours % _HOURS, _HOURS)[:, 0]

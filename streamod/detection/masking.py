@@ -12,8 +12,8 @@ from streamod.detection.calibration import DETACHED
 _HOLD = 512
 # Strong ones are let in only when they touch this many of the window's records, counted in whole
 # stretches. An outage of 300 records or a spike in every 300 stays out; a new kind of record
-# that makes up 2% of the stream gets in.
-_PATIENCE, _STRETCH = 768, 16
+# that makes up 1% of the stream gets in.
+_PATIENCE, _STRETCH = 768, 32
 
 
 def admit_mild(strengths: Floats, slide: int) -> None:

@@ -9,6 +9,7 @@ from streamod.arrays import Flags, Floats, Ints
 from streamod.compiled import kernel
 from streamod.detection.limits import ABOVE, BELOW, CENTRE, FIGURES, fit_limits
 from streamod.detection.scaling import spread_out
+from streamod.detection.window import SLOW_GAP
 
 # Rows of a table of fields, after those of their limits. NEEDED marks a field that nearly every
 # row has, and GAP is the usual seconds between rows.
@@ -21,6 +22,8 @@ _HUGE = 1e150
 # A field drifts if its level moves by this much of its spread. Its baseline then follows this
 # part of the window.
 _DRIFTING, _BASELINE_SPAN = 0.4, 1 / 16
+# A slow metric is rescored daily, which keeps up with all but steady growth.
+_DRIFTING_SLOWLY = 0.8
 _FEWEST_VALUES, _FEWEST_RISES = 32, 4
 _SAMPLE = 512
 
@@ -63,7 +66,7 @@ def fit_signals(
         return np.ascontiguousarray(rows.compress(normal, axis=0).T)
 
     series = settled()
-    if counters is not None and (drifting := _drifting(series)).any():
+    if counters is not None and (drifting := _drifting(series, gap)).any():
         table[DRIFT_RATE] = min(1 / (_BASELINE_SPAN * count), 0.25) * drifting
         series = settled()
     table[:FIGURES] = fit_limits(series, depth)
@@ -131,7 +134,7 @@ def _survey(values: Floats, normal: Flags) -> tuple[Ints, Flags]:
     return present, counting
 
 
-def _drifting(series: Floats) -> Flags:
+def _drifting(series: Floats, gap: float) -> Flags:
     """Fields whose level differs between the quarters of the window, as noise and cycles do not."""
     size = min(series.shape[1], _SAMPLE) // 4
     quarters = series[:, spread_out(series.shape[1], 4 * size)].reshape(len(series), 4, size)
@@ -142,5 +145,5 @@ def _drifting(series: Floats) -> Flags:
         squares = np.square(quarters - means.mean(axis=1)[:, None, None])
         whole = squares.sum(axis=(1, 2), where=known) / counts.sum(axis=1)
         # The means of few values differ by chance.
-        least = _DRIFTING**2 + 3 / counts.min(axis=1)
+        least = (_DRIFTING if gap < SLOW_GAP else _DRIFTING_SLOWLY) ** 2 + 3 / counts.min(axis=1)
         return np.asarray(means.var(axis=1) > least * whole)
