@@ -1,6 +1,7 @@
 """What is read from a topic, and what becomes of it."""
 
 import json
+import signal
 from contextlib import contextmanager
 
 import pytest
@@ -189,3 +190,18 @@ def test_batch_that_the_client_cannot_decode_is_passed_over(broker, caplog):
     with reading(broker, topic) as sink:
         sink.until(lambda: sink.records == 20)
     assert "corrupt batch from offset 10" in caplog.text
+
+
+def test_broker_that_hangs_is_not_taken_for_a_silent_topic(broker, caplog):
+    with reading(broker, broker.topic()) as sink:
+        # On an empty topic, each outcome is the pipeline being told of quiet.
+        sink.until(lambda: sink.outcomes)
+        broker.process.send_signal(signal.SIGSTOP)
+        try:
+            sink.until(lambda: "is not answering" in caplog.text and not sink.daemon.status.ready)
+            told, since = len(sink.outcomes), sink.daemon.status.last_turn
+            sink.until(lambda: sink.daemon.status.last_turn > since + 0.5)
+            assert len(sink.outcomes) == told
+        finally:
+            broker.process.send_signal(signal.SIGCONT)
+        sink.until(lambda: len(sink.outcomes) > told and sink.daemon.status.ready)

@@ -45,6 +45,7 @@ def test_options_take_the_clients_types():
         ({"kafka_option": ["s3cret"]}, "NAME=VALUE"),
         ({"kafka_option": ["ssl_pasword=s3cret"]}, "Did you mean ssl_password"),
         ({"kafka_option": ["fetch_min_bytes=s3cret"]}, "whole number"),
+        ({"kafka_option": ["security_protocol=TLS"]}, "one of PLAINTEXT, SSL"),
         ({"kafka_option": ["acks=0"]}, "cannot set acks"),
         ({"kafka_option": ["group.id=g"]}, "use --group"),
     ],

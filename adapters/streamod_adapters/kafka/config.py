@@ -35,6 +35,7 @@ _FIXED = {
     **dict.fromkeys(("key_serializer", "value_serializer", "partition_assignment_strategy")),
     **dict.fromkeys(("key_deserializer", "value_deserializer")),
 }
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _KNOWN = {
     **KafkaAdminClient.DEFAULT_CONFIG,
     **KafkaProducer.DEFAULT_CONFIG,
@@ -94,6 +95,11 @@ def _option(item: str) -> tuple[str, Any]:
         raise UsageError(f"--kafka-option: kafka-python has no {name!r}{suggest(name, _KNOWN)}")
     if name == "api_version" and re.fullmatch(r"[0-9]+(\.[0-9]+)+", text):
         return name, tuple(map(int, text.split(".")))
+    if name == "security_protocol":
+        # The client would take a misspelling for PLAINTEXT.
+        if text.upper() not in _PROTOCOLS:
+            raise UsageError(f"--kafka-option {name} takes one of {', '.join(_PROTOCOLS)}")
+        return name, text.upper()
     default = _KNOWN[name]
     if isinstance(default, bool):
         if text.lower() not in ("true", "false"):
