@@ -1,4 +1,4 @@
-"""The one way to declare a Numba kernel, and where its machine code is kept."""
+"""The ways to declare a Numba kernel, and where its machine code is kept."""
 
 import hashlib
 import os
@@ -21,15 +21,24 @@ def kernel(function: Function) -> Function:
     return _declare(function)
 
 
+def borrowing(function: Function) -> Function:
+    """A kernel that allocates nothing, and so counts no references to its arrays.
+
+    Numba counts them with atomic instructions, which would cost more than a small search.
+    """
+    return _declare(function, _nrt=False)
+
+
 def inlined(function: Function) -> Function:
-    """A small helper of kernels, whose body is copied into each caller."""
-    return _declare(function, forceinline=True)
+    """A small helper that allocates nothing and that only kernels call. Each gets its own copy."""
+    return _declare(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
-def _declare(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    # Numba does not notice a change to a callee in another file, so each version of a module
-    # and its callees has a folder of its own.
+def _declare(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled.targetoptions.update(options)
+    # Numba does not notice a change to a callee or a constant in another file, so each version
+    # of a module and of what it imports has a folder of its own.
     folder = _CACHE / _digest(function.__module__)
     if _writable(folder):
         before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
@@ -41,11 +50,21 @@ def _declare(function: Function, **options: Any) -> Function:
 @cache
 def _digest(name: str) -> str:
     module = sys.modules[name]
-    callees = {value.__module__ for value in vars(module).values() if hasattr(value, "py_func")}
     digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
-    for callee in sorted(callees - {name}):
-        digest.update(_digest(callee).encode())
+    for label, value in sorted(vars(module).items()):
+        home = value.__name__ if type(value) is type(sys) else getattr(value, "__module__", "")
+        if label.isupper() and isinstance(value, int | float | bytes):
+            digest.update(repr(value).encode())
+        elif home != name and _has_kernels(home):
+            digest.update(_digest(home).encode())
     return digest.hexdigest()[:16]
+
+
+@cache
+def _has_kernels(name: str | None) -> bool:
+    if not str(name).startswith("streamod."):
+        return False
+    return any(hasattr(value, "py_func") for value in vars(sys.modules[str(name)]).values())
 
 
 @cache

@@ -1,5 +1,6 @@
 """Records in, scores and incidents out: reads fields, routes by key, judges and groups."""
 
+import copy
 from bisect import bisect_right
 from collections import Counter
 
@@ -19,7 +20,7 @@ from streamod.incidents.quoting import quote
 from streamod.incidents.silence import SHORTEST_SILENCE, Pauses, silence
 from streamod.keys import EPOCH, evict, split_by_key
 from streamod.ordering import ScoreQueue
-from streamod.outcome import Health, Incident, Outcome, Ranked, Rescoring
+from streamod.outcome import Health, Incident, Outcome, Ranked, Reason, Rescoring
 from streamod.parsing.records import Records
 from streamod.series import Judges, Series
 from streamod.settings import Settings
@@ -68,6 +69,23 @@ class Engine:
                 state.opening.append(join_records([records]))
         outcome.first_seq, outcome.scores = state.queue.release(self.settings.emit != "scores")
         return outcome
+
+    def peek(self, record: Records) -> tuple[float, list[Reason]]:
+        """What one record would get if it came next. Nothing is learnt."""
+        state = self.state
+        keys = self._keys(record)
+        key = None if keys is None else keys[0]
+        series = state.series.get(key)
+        if not series or not series.judges:
+            return 0.0, []
+        known = record.columns.keys() <= state.schema.kinds.keys()
+        schema = state.schema if known else copy.deepcopy(state.schema)
+        rows = schema.arrange(record, state.seq + 1, self.settings, [])
+        judgement = series.judges.judge(rows, schema.number_names, self.settings, learn=False)[0]
+        score, finding = float(judgement.scores[0]), judgement.findings.get(0)
+        if finding is None:
+            return score, []
+        return score, quote(rows, 0, key, score, finding, schema.spellings, None).reasons
 
     def finish(self) -> Outcome:
         state, outcome = self.state, Outcome()
@@ -132,8 +150,7 @@ class Engine:
     def _route(self, records: Records, outcome: Outcome) -> None:
         state, settings = self.state, self.settings
         rows = state.schema.arrange(records, state.seq + 1, settings, outcome.notes)
-        column = records.columns.get(settings.key) if settings.key else None
-        keys = None if column is None else as_texts(column)
+        keys = self._keys(records)
         state.queue.extend(len(rows))
         outcome.rows.append(rows)
         outcome.keys.append(keys)
@@ -145,6 +162,10 @@ class Engine:
                 width = bisect_right(state.schema.number_seqs, state.seq)
                 self._evictions += evict(state.series, state.seq, width, settings.memory)
             start = part.stop
+
+    def _keys(self, records: Records) -> Texts | None:
+        column = records.columns.get(self.settings.key) if self.settings.key else None
+        return None if column is None else as_texts(column)
 
     def _route_part(self, rows: Rows, keys: Texts | None, outcome: Outcome) -> None:
         state, sightings = self.state, []

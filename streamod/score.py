@@ -34,7 +34,7 @@ def score_window(array: ArrayLike, **settings: Any) -> WindowScores:
     >>> np.flatnonzero(result.outliers).tolist(), float(result.factors[7])
     ([7], 0.0)
     """
-    return score_values(_as_values(array), make_settings(**settings))
+    return score_values(as_values(array), make_settings(**settings))
 
 
 def score_values(values: Floats, settings: Detection) -> WindowScores:
@@ -56,13 +56,13 @@ def score_values(values: Floats, settings: Detection) -> WindowScores:
     return WindowScores(factors, scores, scores > 1)
 
 
-def _as_values(array: ArrayLike) -> Floats:
+def as_values(array: ArrayLike) -> Floats:
     try:
         if np.ma.isMaskedArray(array):
             array = np.ma.filled(np.ma.asarray(array, np.float64), np.nan)
         values = np.asarray(array, np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise UsageError(f"score_window takes equal rows of numbers: {error}") from None
+        raise UsageError(f"expected equal rows of numbers: {error}") from None
     if values.ndim not in (1, 2):
-        raise UsageError(f"score_window takes rows and columns, not the shape {values.shape}")
+        raise UsageError(f"expected rows and columns, not the shape {values.shape}")
     return values[:, None] if values.ndim == 1 else values

@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamod.arrays import Floats, Indices, Singles
-from streamod.compiled import kernel
+from streamod.compiled import inlined, kernel
 from streamod.detection.graph import Graph
 from streamod.neighbors import Neighbors, Tree, make_scratch
 from streamod.neighbors.batch import search_cost
-from streamod.neighbors.borrowing import borrowing_inlined
 from streamod.neighbors.threads import in_parallel
 from streamod.neighbors.tree import Points
 from streamod.neighbors.within import lay_out_reach, reaching
@@ -75,7 +74,7 @@ def _factors(
             shrunk[reverse[place]] = 0
 
 
-@borrowing_inlined
+@inlined
 def _inflof(
     reverse: Indices, count: int, radii: Floats, shrunk: Floats, found: Neighbors, row: int
 ) -> float:
@@ -89,7 +88,7 @@ def _inflof(
     return float(np.sqrt(np.float64(found.squares[row, -1])) * total / count)
 
 
-@borrowing_inlined
+@inlined
 def _lof(window: Neighbors, radii: Floats, shrunk: Floats, found: Neighbors, row: int) -> float:
     k = found.indices.shape[1]
     own_reach = total = 0.0

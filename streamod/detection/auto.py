@@ -6,7 +6,7 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,14 +17,22 @@ from streamod.detection.blame import Judged, explain
 from streamod.detection.lens import Lens, embed, fit_lens, new_averages
 from streamod.detection.limits import REACH, strength
 from streamod.detection.links import Links, fit_links, parting
-from streamod.detection.scales import Sampler, Scales, local_factor
-from streamod.detection.signals import NEEDED, Signals, fit_signals, follow, new_memory
+from streamod.detection.scales import LOCAL_FLOOR, Sampler, Scales
+from streamod.detection.signals import (
+    COUNTER,
+    DRIFT_RATE,
+    NEEDED,
+    Signals,
+    fit_signals,
+    follow,
+    new_memory,
+)
 from streamod.detection.verdicts import EFFORT, Explanation
 from streamod.detection.views import ARRIVAL, make_room, measure, search_cost
 from streamod.neighbors.threads import in_parallel
 from streamod.settings.detection import Detection
 
-_ALL_NORMAL = np.empty(0, bool)
+_ALL_NORMAL, _NO_CLOCK = np.empty(0, bool), np.full(1, np.nan)
 
 
 @dataclass
@@ -88,6 +96,10 @@ class AutoSnapshot:
         deviations = follow(self.signals, self.memory, values, clock, _ALL_NORMAL)[0]
         embed(self.signals, self.lens, self.averages, deviations, clock)
 
+    def follower(self, lift: float, caution: float) -> "_Follower":
+        ahead = replace(self, memory=self.memory.copy(), averages=self.averages.copy())
+        return _Follower(ahead, lift, caution)
+
     def own(
         self, values: Floats, clock: Floats, strengths: Floats, lift: float, caution: float
     ) -> tuple[Floats, Floats, Floats, dict[int, Explanation]]:
@@ -122,6 +134,24 @@ class AutoSnapshot:
             row: explain(self.signals, self.links, self.lens, self.reference, judged, row, limit)
             for row in (judged.results[0] > 1).nonzero()[0].tolist()
         }
+
+
+class _Follower:
+    def __init__(self, snapshot: AutoSnapshot, lift: float, caution: float) -> None:
+        self._snapshot, self._lift, self._caution = snapshot, lift, caution
+        table = snapshot.signals.table
+        self.remembers = bool(table[[COUNTER, DRIFT_RATE]].any()) or len(snapshot.lens.weights) > 1
+
+    def score(self, row: Floats) -> float:
+        one = self._snapshot
+        memory, averages = one.memory.copy(), one.averages.copy()
+        judged = one._judge(
+            row, _NO_CLOCK, memory, averages, _ALL_NORMAL, ARRIVAL, self._lift, self._caution
+        )
+        return float(judged.results[0, 0])
+
+    def follow(self, row: Floats) -> None:
+        self._snapshot.catch_up(row, _NO_CLOCK)
 
 
 def score_all(values: Floats, settings: Detection) -> Floats:
@@ -179,7 +209,7 @@ def _score(
             distance = measure(main, points[at], first_row + at, main_room)[0] + scales.slack
         if distance > scales.pruned_below:
             reach, radius = measure(local, points[at], first_row + at, local_room)
-            factor = local_factor(reach, radius, scales.local_slack) / scales.local_threshold
+            factor = (reach / (radius + scales.local_slack) + LOCAL_FLOOR) / scales.local_threshold
         together = distance / scales.threshold
         leading, backing = max(leading, together) / lift, max(backing, factor) / lift
         out[1, at], out[2, at], out[3, at] = max(leading, backing), distance, max(together, factor)

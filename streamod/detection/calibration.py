@@ -25,16 +25,21 @@ _RANK, _MARGIN = 6, 1.5
 # It is also at least this many times the 90th percentile, which keeps plain noise quiet.
 _OVER_BULK = 2.5
 _BULK_DEPTH = math.log(10)
+# A tail steeper than a bell curve's keeps steepening, as a log-normal does. Far out, where the
+# threshold rests on that line, a smaller margin will do.
+_LIGHT, _HEAVIER, _FAR_MARGIN = 0.8, 0.8, 1.3
+# A window of this many rows has shown only some of what is normal, so its threshold is doubled.
+_YOUTH = 64
 
 
-def fence(values: Floats, rarity: float = RARITY) -> float:
-    """The value that a healthy record exceeds with chance `rarity`. High values are strange.
+def fence(ordered: Floats) -> float:
+    """The value that a healthy record exceeds with chance RARITY, from sorted values.
 
     The tail is taken to be exponential, and measured between two quantiles so that the
     outliers beyond them cannot stretch it.
     """
-    low, high = np.quantile(values, [0.9, 0.99])
-    return float(high + (high - low) * np.log10(0.01 / rarity))
+    low, high = (float(ordered[int(share * (len(ordered) - 1))]) for share in (0.9, 0.99))
+    return high + (high - low) * math.log10(0.01 / RARITY)
 
 
 def depth_for(gap: float) -> float:
@@ -63,8 +68,10 @@ def threshold(
     with np.errstate(all="ignore"):
         slope = np.log(peak / bulk) / np.log(np.maximum(peak_depth, 3.5) / _BULK_DEPTH)
     slope = np.where(bulk > 0, np.fmin(np.fmax(slope, least_slope), 3), 1)
+    slope += _HEAVIER * np.maximum(slope - _LIGHT, 0)
     reach = np.maximum(depth / peak_depth, 1) ** slope
-    return np.asarray(np.maximum(_OVER_BULK * bulk, _MARGIN * peak * reach))
+    reach = np.maximum(_MARGIN, _FAR_MARGIN * reach)
+    return np.asarray(np.maximum(_OVER_BULK * bulk, peak * reach) * (1 + _YOUTH / rows))
 
 
 class Budget(Struct):

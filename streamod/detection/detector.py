@@ -15,9 +15,20 @@ from streamod.detection.verdicts import EFFORT, Explanation, Ranking, Verdicts
 from streamod.detection.window import FEWEST_JUDGED, Window
 from streamod.settings.detection import Detection
 
-# However fast the stream, an outage must last this long before it becomes normal. The count of
-# records is for a clock that has stopped.
-_OUTAGE_SECONDS, _OUTAGE_RECORDS = 900.0, 10_000_000
+# However fast the stream, an outage must last this long before it becomes normal.
+_OUTAGE_SECONDS = 900.0
+
+
+class Follower(Protocol):
+    """Scores single rows, without a clock, ahead of a detector that will get them later."""
+
+    @property
+    def remembers(self) -> bool:
+        """Does a score depend on the rows since the snapshot?"""
+
+    def score(self, row: Floats) -> float: ...
+
+    def follow(self, row: Floats) -> None: ...
 
 
 class Snapshot(Protocol):
@@ -31,6 +42,8 @@ class Snapshot(Protocol):
     ) -> tuple[Floats, Floats, dict[int, Explanation]]: ...
 
     def catch_up(self, values: Floats, clock: Floats) -> None: ...
+
+    def follower(self, lift: float, caution: float) -> Follower: ...
 
     def own(
         self, values: Floats, clock: Floats, strengths: Floats, lift: float, caution: float
@@ -101,6 +114,10 @@ class WindowDetector(Struct, dict=True):
             EFFORT.pruned_share = snapshot.pruned_share
         return snapshot
 
+    def follower(self, settings: Detection, names: Sequence[str]) -> Follower:
+        """Good until the next rescoring."""
+        return self.snapshot(settings, names).follower(self.budget.lift, settings.caution)
+
     def size(self, width: int) -> int:
         """Roughly the bytes held: the window with room for a slide, and a snapshot."""
         window = self.window
@@ -122,8 +139,8 @@ class WindowDetector(Struct, dict=True):
                 masking.admit_mild(strengths, slide)
         window.slide(settings, usual_gap(window.clock[: window.length]), now)
         strengths = window.strengths[: window.length]
-        too_few = np.count_nonzero(strengths <= 1) < FEWEST_JUDGED
-        if too_few or masking.lasting(strengths, slide):
+        masking.admit_lasting(strengths, slide)
+        if np.count_nonzero(strengths <= 1) < FEWEST_JUDGED:
             np.minimum(strengths, 1, out=strengths)
 
     def _in_outage(self, recent: Floats, now: float) -> bool:
@@ -135,8 +152,10 @@ class WindowDetector(Struct, dict=True):
         began = float(window.clock[window.settled + int(np.argmax(recent > 1))])
         since, total = self.outage = self.outage or (began, window.total)
         # A window that has seen less than that cannot say that this is not normal.
-        patience = min(_OUTAGE_SECONDS, since - window.first_time)
-        return now - since < patience and window.total - total < _OUTAGE_RECORDS
+        age = since - window.first_time
+        patience = min(_OUTAGE_SECONDS, age)
+        # In case the clock has stopped, twice the records that such a time has brought will do.
+        return now - since < patience and (window.total - total) * age < 2 * patience * total
 
     def _judge_first(
         self,

@@ -8,10 +8,9 @@ itself takes the window's crowd radius as d(p) and has an INFLOF and LOF of 1.
 import numpy as np
 
 from streamod.arrays import Flags, Floats, Indices, Ints, Singles
-from streamod.compiled import kernel
+from streamod.compiled import inlined, kernel
 from streamod.detection.graph import Graph
 from streamod.neighbors import Neighbors
-from streamod.neighbors.borrowing import borrowing_inlined
 from streamod.neighbors.lanes import make_key
 from streamod.neighbors.threads import in_parallel
 from streamod.neighbors.tree import NOBODY
@@ -58,7 +57,7 @@ def _edges(indices: Indices, squares: Singles) -> Floats:
     return edges
 
 
-@borrowing_inlined
+@inlined
 def _rank(window: Neighbors, other: int, square: float, index: int) -> int:
     """How many of `other`'s neighbours come before the point `index`, which lies at `square`."""
     indices, squares = window

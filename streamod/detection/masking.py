@@ -10,9 +10,9 @@ from streamod.detection.calibration import DETACHED
 
 # A mild outlier is let in once this many records have followed it, or half a slide.
 _HOLD = 512
-# Strong ones are let in only when they touch this many of the window's records, counted in whole
-# stretches. An outage of 300 records or a spike in every 300 stays out; a new kind of record
-# that makes up 1% of the stream gets in.
+# Strong ones are let in only when they touch this many records of the last five times as many,
+# counted in whole stretches. An outage of 300 records or a spike in every 300 stays out.
+# A new kind of record that makes up 1% of the stream gets in.
 _PATIENCE, _STRETCH = 768, 32
 
 
@@ -21,8 +21,10 @@ def admit_mild(strengths: Floats, slide: int) -> None:
     old[(old > 1) & (old <= DETACHED)] = 1
 
 
-def lasting(strengths: Floats, slide: int) -> bool:
-    """Are the outliers so many that they have become the way things are?"""
-    stretches = np.flatnonzero(strengths > 1) // _STRETCH
-    touched = _STRETCH * (np.count_nonzero(np.diff(stretches)) + bool(len(stretches)))
-    return bool(touched >= min(_PATIENCE, max(len(strengths) // 4, 64), max(slide, 64)))
+def admit_lasting(strengths: Floats, slide: int) -> None:
+    """Let in the recent outliers, if they are so many that they have become the way things are."""
+    patience = max(min(_PATIENCE, len(strengths) // 4, slide), 2 * _STRETCH)
+    recent = strengths[-5 * patience :]
+    stretches = np.flatnonzero(recent > 1) // _STRETCH
+    if len(stretches) and _STRETCH * (np.count_nonzero(np.diff(stretches)) + 1) >= patience:
+        np.minimum(recent, 1, out=recent)

@@ -57,6 +57,9 @@ class NamedSnapshot:
     def catch_up(self, values: Floats, clock: Floats) -> None:
         """Nothing runs on between snapshots."""
 
+    def follower(self, lift: float, caution: float) -> "_Follower":
+        return _Follower(self, lift)
+
     def own(
         self, values: Floats, clock: Floats, strengths: Floats, lift: float, caution: float
     ) -> tuple[Floats, Floats, Floats, dict[int, Explanation]]:
@@ -81,3 +84,17 @@ class NamedSnapshot:
             ]
             explanations[int(row)] = Explanation(blames, usual[:NEAREST])
         return explanations
+
+
+@dataclass
+class _Follower:
+    snapshot: NamedSnapshot
+    lift: float
+    remembers = False
+
+    def score(self, row: Floats) -> float:
+        values = row.take(self.snapshot.columns, axis=1)
+        return float(self.snapshot.rescored.arrivals(values)[0] / self.lift)
+
+    def follow(self, row: Floats) -> None:
+        """Nothing runs on between snapshots."""

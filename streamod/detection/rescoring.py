@@ -114,7 +114,8 @@ class Rescored:
             sizes = np.sqrt(found.squares[:, -1], dtype=np.float64) / self.threshold
             scores = _fnod_scores(np.rint(factors**2 * (graph.k - 1)), sizes)
         else:
-            scores = factors / self.threshold
+            # A record with k copies of itself is as ordinary as can be.
+            scores = factors / self.threshold * (found.squares[:, -1] > 0)
         scores = np.fmax(scores, 0)
         if len(high := np.flatnonzero(scores > _ALMOST)):
             gaps = np.abs(coordinates[high] - graph.coordinates[found.indices[high, -1]])

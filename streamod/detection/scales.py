@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from streamod.arrays import Floats, Ints, Singles
-from streamod.compiled import inlined
 from streamod.detection import calibration
 from streamod.detection.lens import Lens
 from streamod.detection.scaling import spread_out
@@ -25,8 +24,8 @@ _SLACK, _SLACK_IN_SERIES = 0.1, 0.05
 # The least slopes of the tails. A series' rows repeat each other, so its tail is longer than
 # they show, and so is that of a ratio.
 _SLOPE, _LOCAL_SLOPE, _SLOPE_IN_SERIES = 0.3, 1.0, 1.0
-# A series of this many rows has shown only some of what it does, and its threshold is doubled.
-_YOUTH = 64
+# Added to a local factor, so that exact copies have one too.
+LOCAL_FLOOR = 0.25
 # A record nearer to its neighbours than this share of the window gets no local factor.
 _PRUNED = 0.75
 
@@ -41,12 +40,6 @@ class Scales(NamedTuple):
     local_threshold: float = np.inf
     pruned_below: float = np.inf
     pruned_share: float = 0.0
-
-
-@inlined
-def local_factor(distance: float, radius: float, slack: float) -> float:
-    """A distance over the neighbours' own. The constant gives exact copies a factor too."""
-    return distance / (radius + slack) + 0.25
 
 
 class Sampler:
@@ -74,7 +67,6 @@ class Sampler:
         rows = np.union1d(self._sample, self._strangest)
         view = make_view(self._points, rows, _NEAREST_IN_SERIES, min(_ZONE, len(rows) // 8))
         bulk, threshold = self._calibrate(view, _SLACK_IN_SERIES, depth, _SLOPE_IN_SERIES)
-        threshold *= 1 + _YOUTH / len(self._normal)
         median, rescored = bulk[len(bulk) // 2], len(bulk) + len(self._strangest)
         pruned = max(1 - rescored / len(self._normal), 0.0)
         return Scales(view, _SLACK_IN_SERIES, median, threshold, view, pruned_share=pruned)
@@ -87,7 +79,7 @@ class Sampler:
         local_slack = float(0.02 * own.mean() + 0.002 + (own == 0).mean())
         measured = np.concatenate([rows, self._strangest])
         distances, radii = measure_rows(local, points, measured)
-        factors = local_factor.py_func(distances, radii, local_slack)  # type: ignore[attr-defined]
+        factors = distances / (radii + local_slack) + LOCAL_FLOOR
         local_threshold = self._threshold(factors, measured, depth, _LOCAL_SLOPE)[1]
 
         distances, weights = distances[: len(rows)], None

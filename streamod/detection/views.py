@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamod.arrays import Floats, Indices, Ints, Singles
-from streamod.compiled import kernel
+from streamod.compiled import borrowing, kernel
 from streamod.neighbors import Scratch, Tree, build_tree, make_scratch, nearest
-from streamod.neighbors.borrowing import borrowing_kernel
 from streamod.neighbors.threads import in_parallel
 
 # The row number of a record that is not in the window.
@@ -63,7 +62,7 @@ def make_room(view: View) -> Room:
     )
 
 
-@borrowing_kernel
+@borrowing
 def measure(view: View, point: Singles, row: int, room: Room) -> tuple[float, float]:
     """The mean distance to the k nearest points, and the mean of their radii."""
     query, indices, squares, scratch = room

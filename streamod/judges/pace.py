@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamod.arrays import Floats
-from streamod.compiled import inlined, kernel
+from streamod.compiled import borrowing, kernel
 from streamod.detection.detector import WindowDetector
 from streamod.judges.judgement import Finding
 from streamod.judges.parts import Hit, Notes
@@ -136,7 +136,7 @@ def _update(
     return gap_count, bucket_count
 
 
-@inlined
+@borrowing
 def _limit(memory: Floats, caution: float) -> float:
     if memory[_SPAN] ** 2 <= _STEADY * memory[_SQUARES]:
         return math.inf

@@ -28,7 +28,7 @@ class Routine(Struct):
         subject = f"{finding.subject} {reason.field}"
         if isinstance(reason.value, float) and isinstance(reason.expected, float):
             size = abs(reason.value - reason.expected)
-            subject += f" {reason.kind} {reason.value > reason.expected}"
+            subject += f" {reason.value > reason.expected}"
         leeway = max(_LEEWAY, _LEEWAY_GAPS * gap, finding.period)
         occasions = [one for one in self.occasions.get(subject, []) if now - one[1] < _MEMORY]
         days = set()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamod.arrays import Flags, Indices, Singles
-from streamod.neighbors.borrowing import borrowing_kernel
+from streamod.compiled import borrowing
 from streamod.neighbors.dense import scan_rows
 from streamod.neighbors.lanes import LANES
 from streamod.neighbors.query import Scratch, make_scratch, nearest
@@ -83,7 +83,7 @@ def _walk_rows(
     return _walk(tree, queries, rows[start:stop], own, found, scratch)
 
 
-@borrowing_kernel
+@borrowing
 def _walk(
     tree: Tree, queries: Points, rows: Indices, own: bool, found: Neighbors, scratch: Scratch
 ) -> int:

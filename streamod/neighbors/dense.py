@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from streamod.arrays import Indices, Singles
-from streamod.compiled import kernel
+from streamod.compiled import inlined, kernel
 from streamod.neighbors import lanes
-from streamod.neighbors.borrowing import borrowing_inlined
 from streamod.neighbors.lanes import LANES, first_lane, key_room
 from streamod.neighbors.query import clear, make_scratch, offer, write_out
 from streamod.neighbors.tree import Points, Tree
@@ -69,7 +68,7 @@ def scan_rows(
             write_out(keys, LANES + lane * room, indices_out[row], squares_out[row])
 
 
-@borrowing_inlined
+@inlined
 def _box_squares(boxes: Points, leaf: int, group: Points) -> Any:
     """From each query of a group to the box of one leaf."""
     width = boxes.shape[1]
@@ -83,7 +82,7 @@ def _box_squares(boxes: Points, leaf: int, group: Points) -> Any:
     return lanes.singles(total)
 
 
-@borrowing_inlined
+@inlined
 def _pair_squares(leaves: Points, leaf: int, group: Points, one: int, other: int) -> Any:
     """From two queries of a group to each point of one leaf."""
     width = leaves.shape[1]

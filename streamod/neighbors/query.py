@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamod.arrays import Floats, Indices, Ints, Singles
-from streamod.compiled import kernel
+from streamod.compiled import borrowing, inlined, kernel
 from streamod.neighbors import lanes
-from streamod.neighbors.borrowing import borrowing_inlined, borrowing_kernel
 from streamod.neighbors.lanes import LANES, RUN, first_lane, key_room, place_of
 from streamod.neighbors.tree import MAX_DEPTH, Count, Points, Tree
 
@@ -38,7 +37,7 @@ def make_scratch(k: int, queries: Count) -> Scratch:
     )
 
 
-@borrowing_kernel
+@borrowing
 def nearest(
     tree: Tree,
     query: Points,
@@ -83,7 +82,7 @@ def nearest(
             return visited
 
 
-@borrowing_inlined
+@inlined
 def leaf_squares(leaves: Points, leaf: int, query: Points) -> Any:
     width = leaves.shape[1]
     total = lanes.repeat(leaves, 0)
@@ -93,7 +92,7 @@ def leaf_squares(leaves: Points, leaf: int, query: Points) -> Any:
     return lanes.singles(total)
 
 
-@borrowing_inlined
+@inlined
 def box_squares(boxes: Points, inner: int, query: Points) -> Any:
     width = boxes.shape[1]
     total = lanes.repeat(boxes, 0)
@@ -105,7 +104,7 @@ def box_squares(boxes: Points, inner: int, query: Points) -> Any:
     return lanes.singles(total)
 
 
-@borrowing_inlined
+@inlined
 def clear(keys: Floats, at: Count, k: int) -> float:
     """Empty the list of keys that starts `at`, and return the key to beat."""
     empty: float = lanes.make_key(_FARTHEST, -1)
@@ -114,7 +113,7 @@ def clear(keys: Floats, at: Count, k: int) -> float:
     return empty
 
 
-@borrowing_inlined
+@inlined
 def offer(
     found: Any,
     indices: Indices,
@@ -149,7 +148,7 @@ def offer(
     return worst
 
 
-@borrowing_inlined
+@inlined
 def write_out(keys: Floats, at: Count, indices_out: Indices, squares_out: Singles) -> None:
     for rank in range(len(indices_out)):
         square, index = lanes.split_key(lanes.item(keys, at + place_of(rank)))

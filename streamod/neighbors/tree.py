@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamod.arrays import Indices, Ints
-from streamod.compiled import kernel
-from streamod.neighbors.borrowing import borrowing_kernel
+from streamod.compiled import borrowing, kernel
 from streamod.neighbors.lanes import LANES
 
 # Single or double precision. Squared distances come out in single precision from either.
@@ -87,7 +86,7 @@ def build_tree(points: Points) -> Tree:
     return Tree(leaves, boxes, indices, children)
 
 
-@borrowing_kernel
+@borrowing
 def _arrange(points: Points, order: Ints, stack: Ints, box: Points) -> None:
     """Put the points in tree order. An entry's low half is an index, its high half a sort key.
 
@@ -125,7 +124,7 @@ def _arrange(points: Points, order: Ints, stack: Ints, box: Points) -> None:
         depth += 4
 
 
-@borrowing_kernel
+@borrowing
 def _widest(points: Points, part: Ints, step: Count, box: Points) -> tuple[int, float, float]:
     """The column in which every `step`-th point spreads most, and its ends."""
     width = points.shape[1]
@@ -143,7 +142,7 @@ def _widest(points: Points, part: Ints, step: Count, box: Points) -> tuple[int, 
     return best, box[0, best], box[1, best]
 
 
-@borrowing_kernel
+@borrowing
 def _select(keys: Ints, cut: int) -> None:
     """Move the `cut` smallest of distinct keys to the front, with no branch to mispredict."""
     start, stop, seed = 0, len(keys), 1

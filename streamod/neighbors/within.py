@@ -3,9 +3,8 @@
 import numpy as np
 
 from streamod.arrays import Flags, Floats, Indices, Singles
-from streamod.compiled import kernel
+from streamod.compiled import borrowing, kernel
 from streamod.neighbors import lanes
-from streamod.neighbors.borrowing import borrowing_kernel
 from streamod.neighbors.lanes import LANES, first_lane
 from streamod.neighbors.query import Scratch, box_squares, leaf_squares
 from streamod.neighbors.tree import NOBODY, Points, Tree
@@ -25,7 +24,7 @@ def lay_out_reach(tree: Tree, squares: Singles) -> Singles:
     return reach
 
 
-@borrowing_kernel
+@borrowing
 def reaching(
     tree: Tree,
     reach: Singles,

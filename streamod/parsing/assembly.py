@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamod.arrays import Indices, Ints
+from streamod.compiled import borrowing
 from streamod.parsing.cells import DROPPED, FIELD, LINE, Cells
 from streamod.parsing.clock import Clock
-from streamod.parsing.kernels import kernel
 from streamod.parsing.limits import MAX_FIELDS
 from streamod.parsing.lines import KEY, POSITION, STAMP, Lines
 from streamod.parsing.records import Records
@@ -102,7 +102,7 @@ class Assembler(Struct):
         return [name for name in self.names | present if name in present]
 
 
-@kernel
+@borrowing
 def _first_cells(table: Indices, rows: Ints, start: int, stop: int, first: Ints) -> None:
     """For each field, a number that orders its first cell in a range of records."""
     for cell in range(len(table)):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
-from streamod.parsing.kernels import inlined
+from streamod.compiled import inlined
 from streamod.parsing.limits import MAX_NAME
 from streamod.parsing.lines import pack
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamod.arrays import Bytes, Flags, Floats, Ints
-from streamod.parsing.kernels import inlined, kernel
+from streamod.compiled import borrowing, inlined
 from streamod.parsing.numbers import read_number
 from streamod.parsing.timestamps import (
     DAY,
@@ -57,7 +57,7 @@ def _days(year: int, month: int, day: int) -> int:
     )
 
 
-@kernel
+@borrowing
 def _read(
     text: Bytes,
     spans: Ints,

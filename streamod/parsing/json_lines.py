@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
+from streamod.compiled import borrowing, inlined
 from streamod.parsing.cells import Cells, new_table, write_cell
-from streamod.parsing.kernels import inlined, kernel
 from streamod.parsing.limits import MAX_DEPTH, MAX_FIELDS, MAX_ITEMS, MAX_NAME
 from streamod.parsing.lines import BODY, Cause, Lines
 from streamod.parsing.report import Report
@@ -112,7 +112,7 @@ def _end_of_number(text: Bytes, start: int, end: int) -> int:
     return at
 
 
-@kernel
+@borrowing
 def _scan(
     text: Bytes,
     rows: Ints,

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
+from streamod.compiled import borrowing, inlined
 from streamod.parsing.cells import END, Cells, new_table, write_cell
 from streamod.parsing.json_lines import TOO_WIDE, closing_quote, unescape
-from streamod.parsing.kernels import inlined, kernel
 from streamod.parsing.limits import MAX_FIELDS
 from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.report import Report
@@ -45,7 +45,7 @@ def end_of_key(text: Bytes, start: int, end: int) -> int:
     return at if at < end and text[at] == EQUALS else start
 
 
-@kernel
+@borrowing
 def _scan(
     text: Bytes,
     rows: Ints,

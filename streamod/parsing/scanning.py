@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
-from streamod.parsing.kernels import inlined
+from streamod.compiled import inlined
 
 TAB, SPACE, QUOTE, APOSTROPHE, PLUS, COMMA, MINUS, POINT, SLASH, ZERO = b"\t \"'+,-./0"
 COLON, LESS, EQUALS, GREATER, BACKSLASH, BAR, UNDERSCORE = b":<=>\\|_"

@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamod.arrays import Bytes, Flags, Indices, Ints
+from streamod.compiled import borrowing
 from streamod.parsing.cells import END, FIELD, START
-from streamod.parsing.kernels import kernel
 from streamod.parsing.scanning import (
     COMMA,
     MINUS,
@@ -21,7 +21,7 @@ _GROUPING = np.array([byte in " '\u00a0\u202f\u2019".encode() for byte in range(
 _PERCENT, _SEMICOLON = b"%;"
 
 
-@kernel
+@borrowing
 def make_plain(
     text: Bytes, table: Indices, verbatim: Flags, marks: Ints, mark: int, delimiter: int
 ) -> tuple[int, int]:

@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamod.arrays import Bytes, Indices, Ints
+from streamod.compiled import borrowing
 from streamod.parsing.assembly import verbatim_fields
 from streamod.parsing.cells import LINE, Cells, new_table, write_cell
-from streamod.parsing.kernels import kernel
 from streamod.parsing.limits import MAX_LINE, MAX_ROW_LINES
 from streamod.parsing.lines import BODY, POSITION, RAW, Lines
 from streamod.parsing.logs import Scanned
@@ -130,7 +130,7 @@ class Table(Struct):
             )
 
 
-@kernel
+@borrowing
 def _split(
     text: Bytes, rows: Ints, delimiter: int, width: int, table: Indices, widths: Ints
 ) -> int:

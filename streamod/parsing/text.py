@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from streamod.arrays import Bytes, Ints
+from streamod.compiled import borrowing, inlined
 from streamod.parsing import timestamps
 from streamod.parsing.cells import Cells
-from streamod.parsing.kernels import inlined, kernel
 from streamod.parsing.levels import LEVEL_SPANS, LEVEL_TEXT, find_level, level_of_initial
 from streamod.parsing.lines import BODY, STAMP, Lines
 from streamod.parsing.logfmt import end_of_key
@@ -79,7 +79,7 @@ def add_cells(which: Ints, headers: Ints, cells: Cells) -> None:
     cells.add_column("program", which, chosen[:, PROGRAM : PROGRAM + 2])
 
 
-@kernel
+@borrowing
 def _read(
     text: Bytes, rows: Ints, which: Ints, syslog: bool, parts: Ints, headers: Ints, spare: Bytes
 ) -> int:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from streamod.arrays import Bytes, Ints
-from streamod.parsing.kernels import inlined, kernel
+from streamod.compiled import borrowing, inlined
 from streamod.parsing.scanning import (
     CLOSE_PAREN,
     COLON,
@@ -118,7 +118,7 @@ def _padded(data: bytes) -> Bytes:
     return np.frombuffer(bytearray(data + bytes(8)), np.uint8)
 
 
-@kernel
+@borrowing
 def match_field(text: Bytes, start: int, end: int, parts: Ints) -> int:
     """The shape of a span that is all timestamp, or -1. A zone's name may follow."""
     shape, stop = match_stamp(text, start, end, int(np.int64(IN_FIELD)), parts)
@@ -128,7 +128,7 @@ def match_field(text: Bytes, start: int, end: int, parts: Ints) -> int:
     return shape if stop == end or named or text[stop] == OPEN_BRACKET else -1
 
 
-@kernel
+@borrowing
 def match_stamp(text: Bytes, start: int, end: int, shapes: int, parts: Ints) -> tuple[int, int]:
     """The first shape that the span starts with, or -1, and where the timestamp stops."""
     if not is_digit(text[start]):

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from streamod.arrays import Bytes
-from streamod.parsing.kernels import inlined
+from streamod.compiled import inlined
 from streamod.parsing.numbers import read_number
 from streamod.parsing.scanning import LOWER, SPACE, find_word, is_digit, word_list
 

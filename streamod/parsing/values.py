@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from streamod.arrays import Bytes, Flags, Floats, Indices, Ints
+from streamod.compiled import borrowing
 from streamod.parsing.cells import DROPPED, END, FIELD, KIND, LINE, START, VERBATIM, Cells
-from streamod.parsing.kernels import kernel
 from streamod.parsing.numbers import read_number
 from streamod.parsing.records import Column
 from streamod.parsing.scanning import (
@@ -57,7 +57,7 @@ def read_columns(
     }
 
 
-@kernel
+@borrowing
 def _fill(
     text: Bytes,
     table: Indices,

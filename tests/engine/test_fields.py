@@ -1,0 +1,75 @@
+import uuid
+
+import numpy as np
+import pytest
+
+from streamod import keys, ordering
+from streamod.errors import UsageError
+from streamod.pipeline import Pipeline
+from streamod.settings import make_settings
+from support.engine import encoded, flagged, records, run
+
+
+def mixed():
+    rng = np.random.default_rng(0)
+    return [
+        {
+            "n": step,
+            "userId": int(rng.integers(10**6)),
+            "ref": str(uuid.UUID(bytes=rng.bytes(16))),
+            "started_at": 1_772_409_600_000 + step,
+            "status": 200,
+            "ok": True,
+            "battery_level": int(rng.integers(100)),
+            "size": f"{rng.integers(100)}",
+            "msg": "done",
+        }
+        for step in range(100)
+    ]
+
+
+def test_how_fields_are_read_is_said_once():
+    (note,) = [note for note in run(mixed(), time="none").notes if note.startswith("Fields")]
+    assert note == (
+        "Fields: battery_level, size as numbers; ok, status as categories; msg as messages; "
+        "n, ref, userId left out as ids; started_at left out as timestamps."
+    )
+
+
+def test_the_reading_can_be_overridden():
+    settings = {"read": ["status=number", "size=category"], "ignore": ["bat*"], "time": "none"}
+    notes = " ".join(run(mixed(), **settings).notes)
+    assert "status as numbers; ok, size as categories" in notes
+    assert "battery_level ignored" in notes
+
+
+@pytest.mark.parametrize("wrong", [{"fields": ["sizes"]}, {"key": "sizes"}])
+def test_a_field_that_no_record_has_is_a_wrong_call(wrong):
+    with pytest.raises(UsageError, match=r"'sizes'.*battery_level"):
+        run(mixed(), **wrong)
+
+
+def test_too_few_records_get_no_score_and_a_note():
+    outcome = run(records(ms=[1, 2, 3]))
+    assert len(outcome.scores) == 3 and np.isnan(outcome.scores).all()
+    assert "could not be judged" in outcome.notes[-1]
+
+
+def test_a_rare_key_holds_the_others_up_only_so_long(monkeypatch):
+    monkeypatch.setattr(ordering, "PATIENCE", 500)
+    pipeline = Pipeline(make_settings(key="host", emit="scores"))
+    rows = records(host=["rare"] + ["busy"] * 999, ms=np.random.default_rng(0).normal(size=1000))
+    assert not len(pipeline.feed(encoded(rows[:400])).scores)
+    scores = pipeline.feed(encoded(rows[400:])).scores
+    assert np.flatnonzero(np.isnan(scores)).tolist() == [0] and len(scores) == 1000
+
+
+def test_a_flood_of_keys_is_evicted_and_the_busy_one_keeps_its_window():
+    count = keys.EPOCH + 9
+    hosts = [f"once-{step}" if step % 10 == 5 else "busy" for step in range(count)]
+    ms = np.random.default_rng(0).normal(100, 5, count)
+    ms[-1] = 900
+    pipeline = Pipeline(make_settings(key="host", memory=2))
+    outcome = pipeline.feed(encoded(records(host=hosts, ms=ms)))
+    assert count - 1 in flagged(outcome)
+    assert pipeline.health().evictions > 5000 and pipeline.health().keys < 1000

@@ -1,0 +1,73 @@
+"""Output is a function of the records and the settings, however they are cut or restarted."""
+
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+import pytest
+
+from streamod import engine
+from streamod.pipeline import Pipeline
+from streamod.settings import make_settings
+from streamod.state import snapshot
+from support.engine import START, encoded, merged, run
+
+ODD = [None, "n/a", "oops", 1e200, -1e308, 5e-324, 0, True, [], {"deep": 1}]
+
+
+def unruly(rng, count=2500):
+    rows, now, total = [], START, 0
+    gap, outage = float(rng.choice([0.01, 1, 300])), int(rng.integers(count))
+    for step in range(count):
+        now, total = now + rng.exponential(gap), total + int(rng.poisson(5))
+        row = {"ts": now, "host": f"h{rng.geometric(0.5)}", "sent": total}
+        row["ms"] = rng.normal(100, 5) + 400 * (outage < step < outage + 300)
+        row["cpu"] = row["ms"] / 2 + rng.normal(0, 0.2)
+        if step > count // 2 and step % 3:
+            row["late"] = rng.lognormal()
+        if rng.random() < 0.01:
+            row[str(rng.choice(["ms", "sent", "ts"]))] = ODD[rng.integers(len(ODD))]
+        rows.append({"msg": "no numbers here"} | {"host": "h1"} if step % 50 == 49 else row)
+    return rows
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_cuts_and_restarts_change_nothing(seed, monkeypatch):
+    monkeypatch.setattr(engine, "EPOCH", 700)
+    rng = np.random.default_rng(seed)
+    rows = unruly(rng)
+    values = {
+        "method": ["auto", "auto", "inflof", "auto", "fnod"][seed % 5],
+        "key": "host" if seed % 2 else None,
+        "window": [None, 300, "1h"][seed % 3],
+        "emit": "windows" if seed % 4 == 3 else "scores",
+        "memory": 1,
+    }
+    whole, settings = run(rows, **values), make_settings(**values)
+    data, pipeline, outcomes = encoded(rows), Pipeline(settings), []
+    cuts = [0, *np.sort(rng.integers(len(data), size=30)).tolist(), len(data)]
+    for start, stop in pairwise(cuts):
+        outcomes.append(pipeline.feed(data[start:stop]))
+        if rng.random() < 0.3:
+            pipeline = Pipeline(
+                settings, snapshot.load(snapshot.dump(pipeline.state, settings)).state
+            )
+    cut = merged([*outcomes, pipeline.end_input(), pipeline.finish()])
+    assert whole.outliers and not np.isinf(whole.scores).any()
+    for name in ("outliers", "incidents", "rescorings"):
+        assert msgspec.json.encode(getattr(cut, name)) == msgspec.json.encode(getattr(whole, name))
+    if settings.emit == "scores":
+        np.testing.assert_array_equal(cut.scores, whole.scores)
+        assert set(np.flatnonzero(whole.scores > 1) + 1) == {one.seq for one in whole.outliers}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_units_do_not_matter(seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.normal(100, 5, 1500), rng.lognormal(size=1500)
+    a[1200] = 400
+    plain, scaled = (
+        run([{"a": x * unit, "b": y / unit} for x, y in zip(a.tolist(), b.tolist(), strict=True)])
+        for unit in (1, 2.0**40)
+    )
+    np.testing.assert_allclose(scaled.scores, plain.scores, rtol=1e-4)
