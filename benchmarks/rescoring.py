@@ -1,6 +1,6 @@
 """Times one exact INFLOF rescoring beside other libraries' neighbour searches, on all cores.
 
-    python benchmarks/rescoring.py DATA
+    python benchmarks/rescoring.py [DATA]
 
 DATA holds tables/NAME.csv.gz. streamod does the whole job: scaling, tree, search, factors and
 scores. pykdtree and SciPy only build a tree and search it; scikit-learn fits its LOF.
@@ -122,14 +122,15 @@ def compare(title, inputs, ours, peers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--rows", type=int, default=1_000_000, help="cut every input to this")
     arguments = parser.parse_args()
-    if not any(arguments.data.glob("tables/*.csv.gz")):
+    if arguments.data and not any(arguments.data.glob("tables/*.csv.gz")):
         parser.error(f"{arguments.data} holds no tables/*.csv.gz")
     ours, *peers = map(Runner, CONTENDERS)
     try:
-        compare("Table", tables(arguments.data, arguments.rows), ours, peers)
+        if arguments.data:
+            compare("Table", tables(arguments.data, arguments.rows), ours, peers)
         compare("Generated", grid(arguments.rows), ours, peers)
     finally:
         for runner in (ours, *peers):

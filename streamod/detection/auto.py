@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamod.arrays import Flags, Floats, Singles
-from streamod.compiled import kernel
+from streamod.compiled import inlined, kernel
 from streamod.detection import calibration
 from streamod.detection.blame import Judged, explain
 from streamod.detection.lens import Lens, embed, fit_lens, new_averages
 from streamod.detection.limits import REACH, strength
 from streamod.detection.links import Links, fit_links, parting
-from streamod.detection.scales import LOCAL_FLOOR, Sampler, Scales
+from streamod.detection.scales import Sampler, Scales, local_factor
 from streamod.detection.signals import (
     COUNTER,
     DRIFT_RATE,
@@ -33,6 +33,7 @@ from streamod.neighbors.threads import in_parallel
 from streamod.settings.detection import Detection
 
 _ALL_NORMAL, _NO_CLOCK = np.empty(0, bool), np.full(1, np.nan)
+_local_factor = inlined(local_factor)
 
 
 @dataclass
@@ -138,17 +139,14 @@ class AutoSnapshot:
 
 class _Follower:
     def __init__(self, snapshot: AutoSnapshot, lift: float, caution: float) -> None:
-        self._snapshot, self._lift, self._caution = snapshot, lift, caution
+        self._snapshot = one = snapshot
+        parts = one.signals, one.links, one.lens, one.scales
+        self._arguments = *parts, one.memory, one.averages, lift, caution
         table = snapshot.signals.table
         self.remembers = bool(table[[COUNTER, DRIFT_RATE]].any()) or len(snapshot.lens.weights) > 1
 
     def score(self, row: Floats) -> float:
-        one = self._snapshot
-        memory, averages = one.memory.copy(), one.averages.copy()
-        judged = one._judge(
-            row, _NO_CLOCK, memory, averages, _ALL_NORMAL, ARRIVAL, self._lift, self._caution
-        )
-        return float(judged.results[0, 0])
+        return _score_one(*self._arguments, row)
 
     def follow(self, row: Floats) -> None:
         self._snapshot.catch_up(row, _NO_CLOCK)
@@ -209,7 +207,8 @@ def _score(
             distance = measure(main, points[at], first_row + at, main_room)[0] + scales.slack
         if distance > scales.pruned_below:
             reach, radius = measure(local, points[at], first_row + at, local_room)
-            factor = (reach / (radius + scales.local_slack) + LOCAL_FLOOR) / scales.local_threshold
+            factor = _local_factor(reach, radius, scales.local_slack, scales.local_radius)
+            factor /= scales.local_threshold
         together = distance / scales.threshold
         leading, backing = max(leading, together) / lift, max(backing, factor) / lift
         out[1, at], out[2, at], out[3, at] = max(leading, backing), distance, max(together, factor)
@@ -219,3 +218,27 @@ def _score(
         if leading <= 1:
             leading = max(distance / (distance + 4 * scales.median), leading**6)
         out[0, at] = max(leading, 1 + 0.3 * np.log10(backing) if backing > 1 else backing**6)
+
+
+@kernel
+def _score_one(
+    signals: Signals,
+    links: Links,
+    lens: Lens,
+    scales: Scales,
+    memory: Floats,
+    averages: Floats,
+    lift: float,
+    caution: float,
+    row: Floats,
+) -> float:
+    """The steps of `_judge` in one call, since for one row the calls cost more than the work."""
+    # Numba would compile `_score` again for constant arguments, so they come from an array.
+    clock, out, span = np.full(1, np.nan), np.empty((4, 1)), np.arange(2)
+    deviations = follow(signals, memory.copy(), row, clock, np.empty(0, np.bool_))[0]
+    points = embed(signals, lens, averages.copy(), deviations, clock)
+    first_row = ARRIVAL + span[0]
+    _score(
+        signals, links, scales, deviations, points, first_row, lift, caution, out, span[0], span[1]
+    )
+    return float(out[0, 0])

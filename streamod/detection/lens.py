@@ -42,6 +42,8 @@ class Lens(NamedTuple):
     knees: Floats
     # [hour of the week, coordinate], for a series with a daily cycle; otherwise no columns.
     calendar: Floats
+    # Coordinates are raised to the power 3/4, so that being out in many fields counts for more.
+    softened: bool = False
 
 
 def fit_lens(
@@ -59,7 +61,7 @@ def fit_lens(
     if gap < SLOW_GAP and not (_correlation(usual[1:], usual[:-1]) > _MEMORY).any():
         reach = _KNEES[:, None] * np.arcsinh(farthest / units / _KNEES[:, None])
         knees = _KNEES[np.minimum((reach > _TAMED).sum(axis=0), len(_KNEES) - 1)]
-        return Lens(fields, 1 / units[None], knees * (farthest > _TAMED * units), timeless)
+        return Lens(fields, 1 / units[None], knees * (farthest > _TAMED * units), timeless, True)
 
     lens = Lens(fields, np.tile(1 / units, (ASPECTS, 1)), straight, timeless)
     shapes = embed(signals, lens, new_averages(lens), deviations, clock)[normal]
@@ -80,7 +82,7 @@ def embed(
 ) -> Singles:
     """The rows' points. An absent value lies at the centre, or in a series where it last was."""
     table = signals.table
-    fields, weights, knees, calendar = lens
+    fields, weights, knees, calendar, softened = lens
     width, aspects = len(fields), len(weights)
     points = np.empty((len(deviations), aspects * width + calendar.shape[1]), np.float32)
     for row in range(len(deviations)):
@@ -91,7 +93,9 @@ def embed(
                 point = deviation * weights[0, at] if deviation == deviation else 0.0
                 if knees[at]:
                     point = knees[at] * np.arcsinh(point / knees[at])
-                points[row, at] = max(-_OUTERMOST, min(point, _OUTERMOST))
+                size = np.float32(min(abs(point), _OUTERMOST))
+                size = np.sqrt(size * np.sqrt(size)) if softened else size
+                points[row, at] = np.copysign(size, point)
                 continue
             deviation = deviation if deviation == deviation else averages[VALUE, at]
             # A value past its own limit is reported as that. It would linger in the averages.
@@ -117,6 +121,8 @@ def embed(
 def deviation_of(lens: Lens, aspect: int, at: int, coordinates: np.ndarray) -> Floats:
     """The way back from coordinates to the user's units."""
     knee = lens.knees[at]
+    if lens.softened:
+        coordinates = np.copysign(np.abs(coordinates) ** (4 / 3), coordinates)
     straight = knee * np.sinh(coordinates / knee) if knee else coordinates
     return np.asarray(straight / lens.weights[aspect, at])
 

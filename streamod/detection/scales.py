@@ -1,6 +1,6 @@
 """The two samples of a window that distances are taken in, and their thresholds."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,16 +16,16 @@ _REFERENCE, _THIN, _CALIBRATION, _STRANGEST = 1024, 256, 512, 128
 _NEAREST, _NEAREST_IN_SERIES = 4, 2
 # Among independent records, this share that lies farthest from the thin sample is no reference.
 # Faults that recur would otherwise be each other's neighbours.
-_CLEANED = 0.15
+_CLEANED = 0.2
+# Fields are then weighted by their spread among the rest, to this power. Above 1, it favours
+# those that are tight but for their faults.
+_RESCALING = 1.5
 # A record of a series resembles those just beside it, which an arrival cannot lean on.
 _ZONE = 12
 # Added to distances, in units of spread, so that among copies a small step is not a vast ratio.
 _SLACK, _SLACK_IN_SERIES = 0.1, 0.05
-# The least slopes of the tails. A series' rows repeat each other, so its tail is longer than
-# they show, and so is that of a ratio.
-_SLOPE, _LOCAL_SLOPE, _SLOPE_IN_SERIES = 0.3, 1.0, 1.0
-# Added to a local factor, so that exact copies have one too.
-LOCAL_FLOOR = 0.25
+# Beyond the edge of a sample, distance grows at least in step with depth.
+_LEAST_SLOPE = 1.0
 # A record nearer to its neighbours than this share of the window gets no local factor.
 _PRUNED = 0.75
 
@@ -37,9 +37,20 @@ class Scales(NamedTuple):
     threshold: float
     local: View
     local_slack: float = 0.0
+    local_radius: float = 1.0
     local_threshold: float = np.inf
     pruned_below: float = np.inf
     pruned_share: float = 0.0
+
+
+def local_factor(distance: Any, radius: Any, slack: float, usual_radius: float) -> Any:
+    """A distance over the neighbours' own.
+
+    Beside sparse neighbours it counts for less, since that is just a tail. The last term gives
+    exact copies a factor too.
+    """
+    sparseness = np.maximum(radius / usual_radius, 1.0)
+    return distance / ((radius + slack) * sparseness) + 0.25
 
 
 class Sampler:
@@ -66,7 +77,7 @@ class Sampler:
     def _of_series(self, depth: float) -> Scales:
         rows = np.union1d(self._sample, self._strangest)
         view = make_view(self._points, rows, _NEAREST_IN_SERIES, min(_ZONE, len(rows) // 8))
-        bulk, threshold = self._calibrate(view, _SLACK_IN_SERIES, depth, _SLOPE_IN_SERIES)
+        bulk, threshold = self._calibrate(view, _SLACK_IN_SERIES, depth)
         median, rescored = bulk[len(bulk) // 2], len(bulk) + len(self._strangest)
         pruned = max(1 - rescored / len(self._normal), 0.0)
         return Scales(view, _SLACK_IN_SERIES, median, threshold, view, pruned_share=pruned)
@@ -79,16 +90,16 @@ class Sampler:
         local_slack = float(0.02 * own.mean() + 0.002 + (own == 0).mean())
         measured = np.concatenate([rows, self._strangest])
         distances, radii = measure_rows(local, points, measured)
-        factors = distances / (radii + local_slack) + LOCAL_FLOOR
-        local_threshold = self._threshold(factors, measured, depth, _LOCAL_SLOPE)[1]
+        local_radius = float(own.mean()) + local_slack
+        factors = local_factor(distances, radii, local_slack, local_radius)
+        local_threshold = self._threshold(factors, measured, depth)[1]
 
         distances, weights = distances[: len(rows)], None
         rows = rows[distances <= np.sort(distances)[int((1 - _CLEANED) * len(rows))]]
         if settings.scale == "auto":
-            # Faults in the window widened the first guess at each field's spread.
-            weights = 1 / (np.abs(points[rows]).mean(axis=0, dtype=float) + 0.2)
+            weights = (np.abs(points[rows]).mean(axis=0, dtype=float) + 0.2) ** -_RESCALING
         main = make_view(points, rows, _NEAREST, weights=weights)
-        bulk, threshold = self._calibrate(main, _SLACK, depth, _SLOPE)
+        bulk, threshold = self._calibrate(main, _SLACK, depth)
         scales = Scales(main, _SLACK, bulk[len(bulk) // 2], threshold, local)
         if points.shape[1] == 1:
             # On a line, the local factor only repeats the distance, with more noise.
@@ -96,23 +107,18 @@ class Sampler:
         pruned = 0.0 if settings.prune == "none" else _PRUNED
         return scales._replace(
             local_slack=local_slack,
+            local_radius=local_radius,
             local_threshold=local_threshold,
             pruned_below=bulk[int(pruned * len(bulk))] if pruned else 0.0,
             pruned_share=pruned,
         )
 
-    def _calibrate(
-        self, view: View, slack: float, depth: float, slope: float
-    ) -> tuple[list[float], float]:
+    def _calibrate(self, view: View, slack: float, depth: float) -> tuple[list[float], float]:
         sample = self._normal[spread_out(len(self._normal), _CALIBRATION)]
         rows = np.concatenate([sample, self._strangest])
-        return self._threshold(
-            measure_rows(view, self._points, rows)[0] + slack, rows, depth, slope
-        )
+        return self._threshold(measure_rows(view, self._points, rows)[0] + slack, rows, depth)
 
-    def _threshold(
-        self, values: Floats, rows: Ints, depth: float, slope: float
-    ) -> tuple[list[float], float]:
+    def _threshold(self, values: Floats, rows: Ints, depth: float) -> tuple[list[float], float]:
         """The sample's values in order, and the threshold. The strangest rows come last."""
         count = len(self._normal)
         bulk = np.sort(values[: -len(self._strangest)])
@@ -121,5 +127,5 @@ class Sampler:
         np.maximum.at(peaks, blocks, values)
         rank = calibration.peak_rank(len(peaks))
         high, peak = bulk[int(0.9 * len(bulk))], np.sort(peaks)[-rank]
-        threshold = calibration.threshold(high, peak, np.array(count), rank, depth, slope)
+        threshold = calibration.threshold(high, peak, np.array(count), rank, depth, _LEAST_SLOPE)
         return bulk.tolist(), float(threshold)

@@ -61,7 +61,7 @@ class Detection:
     )
     key: str | None = setting(None, "Keep a window for each value of this field.", metavar="FIELD")
     memory: Annotated[int, Meta(ge=1)] = setting(
-        1024, "Megabytes for all keys' windows. Idle keys are dropped past it.", metavar="MB"
+        1024, "Megabytes for all keys (of each Kafka partition). Idle keys are dropped past it.", metavar="MB"
     )
     fields: tuple[str, ...] = setting((), "Look at these fields only.", metavar="A,B")
     ignore: tuple[str, ...] = setting((), "Leave these fields out.", metavar="A,B")

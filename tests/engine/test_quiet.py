@@ -45,6 +45,8 @@ def test_a_nightly_job_pages_twice_at_most_but_the_same_load_at_noon_does():
 
 
 def test_sensitivity_orders_the_outliers():
-    rows = records(ms=np.random.default_rng(0).standard_t(5, 6000))
+    ms = np.random.default_rng(0).normal(100, 5, 8000)
+    ms[[5000, 6000, 7000]] = 127, 150, 400
+    rows = records(ms=ms)
     low, usual, high = ({one.seq for one in run(rows, sensitivity=s).outliers} for s in (1, 5, 9))
-    assert low <= usual < high
+    assert {7001} == low < usual < high
