@@ -17,7 +17,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from streamod.detection import auto, calibration, lens, links, masking, scales, signals, window
-from streamod.incidents import grouping
+from streamod.incidents import flapping
 from streamod.judges.routine import Routine
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
@@ -47,7 +47,7 @@ WITHOUT = {
     "a budget in event time": [patch.object(calibration, "depth_for", lambda gap: 13.8)],
     "holding outliers out": _set(masking, _HOLD=0, DETACHED=math.inf),
     "routines": [patch.object(Routine, "covers", lambda *args, **_: False)],
-    "damping flaps": _set(grouping, _MAX_FLAPS=0),
+    "damping flaps": _set(flapping, _MAX_FLAPS=0),
 }
 
 

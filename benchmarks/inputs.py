@@ -7,8 +7,30 @@ import numpy as np
 
 START = 1_772_409_600
 LEVELS = ["INFO"] * 8 + ["DEBUG", "WARN"]
-VERBS = "opened closed served cached queued flushed synced loaded parsed stored".split()
-NOUNS = "session order cart invoice report image ledger ticket profile shard".split()
+VERBS = [
+    "opened",
+    "closed",
+    "served",
+    "cached",
+    "queued",
+    "flushed",
+    "synced",
+    "loaded",
+    "parsed",
+    "stored",
+]
+NOUNS = [
+    "session",
+    "order",
+    "cart",
+    "invoice",
+    "report",
+    "image",
+    "ledger",
+    "ticket",
+    "profile",
+    "shard",
+]
 
 
 def table(rows, fields=10, seed=0):
@@ -95,7 +117,8 @@ def access_log(rows):
     ]
     parts = rng.integers([0, 0, 0, 2000], [256, 256, 10**5, 9000], (rows, 4)).tolist()
     return "".join(
-        f'10.0.{a}.{b} - - [{clock[row // 200]}] "GET /item/{item} HTTP/1.1" 200 {size} "-" "curl/8"\n'
+        f'10.0.{a}.{b} - - [{clock[row // 200]}] "GET /item/{item} HTTP/1.1" 200 {size} '
+        '"-" "curl/8"\n'
         for row, (a, b, item, size) in enumerate(parts)
     ).encode()
 

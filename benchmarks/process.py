@@ -77,7 +77,7 @@ def latencies(seconds=20, per_second=10_000, ticks=200):
     ):
 
         def listen():
-            for line in open(process.stdout.fileno(), "rb", closefd=False):  # noqa: PTH123, SIM115
+            for line in open(process.stdout.fileno(), "rb", closefd=False):  # noqa: SIM115
                 seq = int(line[len('{"seq":') : line.index(b",")])
                 if seq in written:
                     delays.append(1000 * (time.perf_counter() - written[seq]))

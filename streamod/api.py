@@ -146,7 +146,7 @@ class Detector:
             raise UsageError(
                 f"update takes a list of dicts, a frame or an array, not {type(data).__name__}"
             )
-        rows = data if hasattr(data, "__array__") else list(data)
+        rows: Any = data if hasattr(data, "__array__") else list(data)
         if isinstance(rows, list) and (not rows or isinstance(rows[0], Mapping)):
             return reader.read(rows, self.settings)
         values = as_values(rows)

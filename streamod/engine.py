@@ -100,7 +100,7 @@ class Engine:
         if unjudged:
             outcome.notes.append(
                 f"{unjudged:,} of the records could not be judged: "
-                f"that takes at least {FEWEST_JUDGED}{' of a key' * bool(self.settings.key)}."
+                f"that takes at least {FEWEST_JUDGED}{' of a key' * bool(self.settings.key)}"
             )
         self._group(sightings, state.seq, np.array([state.clock.now]), outcome)
         outcome.first_seq, outcome.scores = state.queue.release(everything=True)
@@ -219,7 +219,7 @@ class Engine:
             fields = [one.field for one in finding.reasons if one.field in schema.number_names]
             subjects = [finding.subject, *fields]
             sightings.append(
-                Sighting(raised_at, outlier, subjects, gaps[latest], stride, finding.period)
+                Sighting(raised_at, outlier, subjects, float(gaps[latest]), stride, finding.period)
             )
         return sightings
 

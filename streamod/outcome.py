@@ -9,7 +9,6 @@ from streamod.arrays import Floats, Texts
 from streamod.features.rows import Rows
 from streamod.parsing.records import Records
 
-
 # Which side of a numeric field is out: the value, its recent average, its change from record to
 # record, or a counter's increase.
 Aspect = Literal["value", "average", "jitter", "increase"]

@@ -101,4 +101,4 @@ def _lof(window: Neighbors, radii: Floats, shrunk: Floats, found: Neighbors, row
             third = window.indices[other, onward]
             reach += max(np.sqrt(window.squares[other, onward]), shrunk[third] or radii[third])
         total += 1 / reach
-    return own_reach * total / k
+    return float(own_reach * total / k)

@@ -69,7 +69,7 @@ class AutoSnapshot:
             strict = max(depth, calibration.STRICT_DEPTH)
             rescale = settings.scale == "auto"
             roles = [settings.roles.get(name) for name in names]
-            counters = [role and role == "counter" for role in roles] if rescale else None
+            counters = [role == "counter" if role else None for role in roles] if rescale else None
             signals = fit_signals(values, clock, normal, gap, strict, counters)
             memory = new_memory(signals)
             deviations = follow(signals, memory, values, clock, normal)[0]
@@ -154,7 +154,7 @@ class _Follower:
 
 def score_all(values: Floats, settings: Detection) -> Floats:
     """Score the rows of one window against each other."""
-    values = np.require(values, np.float64, "CW")
+    values = np.require(values, np.float64, ["C", "W"])
     clock, strengths = np.full(len(values), np.nan), np.zeros(len(values))
     snapshot = AutoSnapshot.fit(values, clock, strengths, (), settings)
     fresh = new_memory(snapshot.signals), new_averages(snapshot.lens)

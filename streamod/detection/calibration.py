@@ -25,8 +25,9 @@ _RANK, _MARGIN = 6, 1.5
 # It is also at least this many times the 90th percentile, which keeps plain noise quiet.
 _OVER_BULK = 2.5
 _BULK_DEPTH = math.log(10)
-# A tail steeper than a bell curve's keeps steepening, as a log-normal does.
-_LIGHT, _HEAVIER = 0.8, 0.8
+# A tail steeper than a bell curve's keeps steepening, as a log-normal does. Far out, where the
+# threshold rests on that line, a smaller margin will do.
+_LIGHT, _HEAVIER, _FAR_MARGIN = 0.8, 0.8, 1.3
 # A window of this many rows has shown only some of what is normal, so its threshold is doubled.
 _YOUTH = 64
 
@@ -52,7 +53,7 @@ def block_size(rows: int) -> int:
 
 def peak_rank(blocks: np.ndarray | int) -> np.ndarray:
     """Which of the highest peaks to go by, counting from 1."""
-    return np.clip(np.asarray(blocks) // 4, 2, _RANK)
+    return np.asarray(np.minimum(np.maximum(blocks // 4, 2), _RANK))
 
 
 def threshold(
@@ -69,7 +70,8 @@ def threshold(
     slope = np.where(bulk > 0, np.fmin(np.fmax(slope, least_slope), 3), 1)
     slope += _HEAVIER * np.maximum(slope - _LIGHT, 0)
     reach = np.maximum(depth / peak_depth, 1) ** slope
-    return np.asarray(np.maximum(_OVER_BULK * bulk, _MARGIN * peak * reach) * (1 + _YOUTH / rows))
+    reach = np.maximum(_MARGIN, _FAR_MARGIN * reach)
+    return np.asarray(np.maximum(_OVER_BULK * bulk, peak * reach) * (1 + _YOUTH / rows))
 
 
 class Budget(Struct):

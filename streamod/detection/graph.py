@@ -35,7 +35,7 @@ class Graph:
         rows, width = values.shape
         if rows < 3 or not width:
             raise UsageError(f"scoring needs 3 records with a number each, not {rows} of {width}")
-        values = np.require(values, np.float64, "CW")
+        values = np.require(values, np.float64, ["C", "W"])
         scaling = Scaling.fit(values, settings.scale == "auto")
         coordinates = scaling.apply(values)
         points: Points = coordinates if width <= _NARROW else coordinates.astype(np.float32)

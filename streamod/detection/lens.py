@@ -135,7 +135,7 @@ def _calendar(usual: Floats, clock: Floats) -> Floats:
     coordinates = [np.cos(angles), np.sin(angles)]
     if clock[-1] - clock[0] >= 13 * DAY and (week := _week(usual, clock)) is not None:
         coordinates.append(week)
-    return _TIME_WEIGHT * np.column_stack(coordinates)
+    return np.asarray(_TIME_WEIGHT * np.column_stack(coordinates))
 
 
 def _week(usual: Floats, clock: Floats) -> Floats | None:

@@ -101,10 +101,10 @@ def _assign(leaves: Points, centres: Points) -> tuple[Indices, Singles, Singles]
         for leaf in range(len(leaves)):
             lanes.store(squares, 0, leaf_squares(leaves, leaf, centre))
             for lane in range(LANES):
-                slot = np.uint64(leaf * LANES + lane)
-                square, best = squares[lane], nearest[slot]
-                labels[slot] = cluster if square < best else labels[slot]
-                nearest[slot], second[slot] = (
+                at = np.uint64(leaf * LANES + lane)
+                square, best = squares[lane], nearest[at]
+                labels[at] = cluster if square < best else labels[at]
+                nearest[at], second[slot] = (
                     min(square, best),
                     min(second[slot], max(square, best)),
                 )

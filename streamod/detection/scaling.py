@@ -57,7 +57,7 @@ class Scaling(NamedTuple):
     def apply(self, values: Floats) -> Floats:
         if values.ndim != 2 or values.shape[1] != len(self.centres):
             raise ValueError(f"expected rows of {len(self.centres)} values, not {values.shape}")
-        return _coordinates(np.require(values, np.float64, "CW"), self.centres, self.units)
+        return _coordinates(np.require(values, np.float64, ["C", "W"]), self.centres, self.units)
 
 
 @lru_cache(maxsize=8)

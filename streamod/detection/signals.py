@@ -47,7 +47,7 @@ def fit_signals(
 
     Without it, values are taken as they stand.
     """
-    count = np.count_nonzero(normal)
+    count = int(np.count_nonzero(normal))
     present, counting = _survey(values, normal)
     columns = np.flatnonzero(present >= max(min(_FEWEST_VALUES, count // 2), 4))
     table = np.zeros((GAP + 1, len(columns)))

@@ -15,7 +15,7 @@ from streamod.parsing.records import Column, Records
 from streamod.settings.detection import Detection
 
 MAX_FIELDS = 1000
-NO_NUMBERS = "No field is read as a number, so there is nothing to score. The fields are: {}"
+NO_NUMBERS = "no field is read as a number, so there is nothing to score. The fields are: {}"
 _DESCRIPTIONS = {
     "number": "as numbers",
     "counter": "as counters",
@@ -26,8 +26,8 @@ _DESCRIPTIONS = {
     "timestamp": "left out as timestamps",
     "ignored": "ignored",
 }
-# A note lists this many fields of a kind, and only this many fields are announced one by one.
-_LISTED = 40
+# A note lists this many fields of a kind. Past so many fields, new ones get no note.
+_LISTED, _ANNOUNCED = 40, 200
 
 
 class Schema(Struct):
@@ -45,25 +45,26 @@ class Schema(Struct):
         names = [name for name, row in self._unknown(records) if row < count]
         for name in [*settings.fields, *filter(None, [settings.key])]:
             if name != "@key" and not any(_matches(seen, name) for seen in names):
-                raise UsageError(f"No field is named {name!r}. The fields are: {_listed(names)}")
+                raise UsageError(f"no field is named {name!r}. The fields are: {_listed(names)}")
         for name in names[:MAX_FIELDS]:
             self._add(name, records.columns[name], slice(count), 1, settings)
         named = [*settings.ignore, *settings.roles, *settings.min_changes, *settings.directions]
         absent = [name for name in named if not any(_matches(seen, name) for seen in names)]
-        warning = [f"No record so far has the field {_listed(absent)}."] if absent else []
+        warning = [f"no record so far has the field {_listed(absent)}"] if absent else []
         return [self.describe(list(self.kinds)), *warning]
 
     def arrange(
         self, records: Records, first_seq: int, settings: Detection, notes: list[str]
     ) -> Rows:
         """Sort the records' fields by kind. A new field is read by its first value."""
+        known = len(self.kinds)
         for name, row in self._unknown(records):
             if len(self.kinds) >= MAX_FIELDS:
                 self.folded += int(_present(records.columns[name]).sum())
                 continue
             self._add(name, records.columns[name], slice(row, row + 1), first_seq + row, settings)
-            if len(self.kinds) <= _LISTED:
-                notes.append(self.describe([name]))
+        if known < min(len(self.kinds), _ANNOUNCED):
+            notes.append(f"new {self.describe(list(self.kinds)[known:])}")
         numbers = np.full((len(records), len(self.number_names)), np.nan)
         for index, name in enumerate(self.number_names):
             if name in records.columns:
@@ -86,7 +87,7 @@ class Schema(Struct):
             for kind, description in _DESCRIPTIONS.items()
             if (chosen := [name for name in names if self.kinds[name] == kind])
         ]
-        return f"Fields: {'; '.join(parts) or 'none'}."
+        return f"fields: {'; '.join(parts) or 'none'}"
 
     def _unknown(self, records: Records) -> list[tuple[str, int]]:
         """New fields with their first rows, in an order that no cut of the batch can change."""

@@ -2,12 +2,13 @@
 
 import hashlib
 import math
-from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streamod.arrays import Floats
+from streamod.incidents.flapping import Flapping
+from streamod.incidents.muting import is_muted
 from streamod.incidents.wording import summarize
 from streamod.outcome import Incident, Outcome, Outlier
 from streamod.settings.detection import Detection
@@ -17,16 +18,13 @@ from streamod.settings.detection import Detection
 CALM_GAPS, CALM_SECONDS, CALM_RECORDS = 24, 300.0, 100
 # The calm also ends after this many of the key's records, in case the clock has stopped.
 _STOPPED_CLOCK = 1_000_000
-# Outliers on other subjects in this first part of the calm are taken for the same fault.
-_SAME_FAULT = 0.5
-# An outlier that scores this many times an incident's worst is news in its own right.
-_ESCALATION = 4.0
+# Outliers on other subjects this soon after an opening are taken for the same fault.
+_MOMENT_SECONDS, _MOMENT_GAPS = 30.0, 12
+# An outlier that scores this many times an incident's worst is news in its own right: on one
+# of its subjects, and on another.
+_ESCALATION, _RIVAL = 4.0, 2.0
 _MAX_OPEN_PER_KEY = 8
 _MAX_SUBJECTS = 64
-# An incident that comes back within this many calms, and no stronger, is flapping. From its third
-# coming on, its calm is multiplied each time, up to a day, so that it becomes one long incident.
-_FLAP_CALMS, _FLAP_FACTOR, _MAX_FLAPS, _LONGEST_CALM = 24, 4, 4, 86_400.0
-_MAX_REMEMBERED = 1024
 
 
 class Sighting(NamedTuple):
@@ -57,19 +55,11 @@ class Open(Struct):
     end_time: float = math.inf
 
 
-class Recent(NamedTuple):
-    """The last incident on one subject of one key."""
-
-    flaps: int
-    score: float
-    forgotten_at: float
-
-
 class Incidents(Struct):
     """The open incidents of all keys."""
 
     open: list[Open] = []
-    recent: dict[tuple[str | None, str], Recent] = {}
+    flapping: Flapping = field(default_factory=Flapping)
 
     def advance(
         self,
@@ -105,7 +95,7 @@ class Incidents(Struct):
         for sighting in sightings:
             key, now = sighting.outlier.key, float(clock[sighting.raised_at - first_seq])
             by_key[key] = incidents = still_open(by_key.get(key, []), sighting.raised_at)
-            if opened := _place(sighting, now, incidents, self.recent, settings):
+            if opened := _place(sighting, now, incidents, self.flapping, settings):
                 changes.append((opened.opening, opened.muted))
         last = first_seq + len(clock) - 1
         self.open = [kept for incidents in by_key.values() for kept in still_open(incidents, last)]
@@ -123,51 +113,50 @@ def _place(
     sighting: Sighting,
     now: float,
     incidents: list[Open],
-    recent: dict[tuple[str | None, str], Recent],
+    flapping: Flapping,
     settings: Detection,
 ) -> Open | None:
     """Add the outlier to one of its key's incidents. Returns that incident if it is new."""
-    outlier, timed = sighting.outlier, not math.isnan(now)
+    outlier, subject, timed = sighting.outlier, sighting.subjects[0], not math.isnan(now)
     if timed:
-        calm = max(CALM_SECONDS, CALM_GAPS * float(sighting.gap), 2.5 * sighting.period)
+        calm = max(CALM_SECONDS, CALM_GAPS * sighting.gap, 2.5 * sighting.period)
+        moment = max(_MOMENT_SECONDS, _MOMENT_GAPS * sighting.gap, 1.5 * sighting.period)
     else:
         now, calm = sighting.raised_at, max(CALM_RECORDS * sighting.stride, 2.5 * sighting.period)
-    muted, subject = _is_muted(outlier, settings), (outlier.key, sighting.subjects[0])
+        moment = calm / 2
     # A muted incident must not swallow an outlier that is not muted.
-    peers = [incident for incident in incidents if incident.muted == muted]
-    related = [
-        incident
-        for incident in peers
-        if sighting.subjects[0] in incident.subjects
-        or now - incident.opened_at <= _SAME_FAULT * calm
-    ]
-    home = max(related, key=lambda incident: incident.worst.score, default=None)
-    if home and outlier.score > _ESCALATION * home.worst.score:
-        home = None
-    if not home and len(peers) >= _MAX_OPEN_PER_KEY:
-        home = peers[-1] if outlier.score <= _ESCALATION * peers[-1].worst.score else None
+    muted = is_muted(outlier, settings)
+    home = _home(sighting, [one for one in incidents if one.muted == muted], now - moment)
     opened = None
     if not home:
-        home = opened = Open(opening(outlier, sighting.raised_at), outlier, muted, [], now)
+        flaps = flapping.count(outlier, subject, now)
+        home = opened = Open(opening(outlier, sighting.raised_at), outlier, muted, [], now, flaps)
         incidents.append(home)
-        last = recent.get(subject)
-        if last and now < last.forgotten_at and outlier.score < 2 * last.score:
-            home.flaps = min(last.flaps + 1, _MAX_FLAPS)
     home.count += 1
     if outlier.score > home.worst.score:
         home.worst = outlier
     home.subjects = list(dict.fromkeys(home.subjects + sighting.subjects))[-_MAX_SUBJECTS:]
-    plain_calm, calm = calm, calm * _FLAP_FACTOR ** max(home.flaps - 1, 0)
-    calm = min(calm, max(plain_calm, _LONGEST_CALM)) if timed else calm
-    recent.pop(subject, None)
-    recent[subject] = Recent(home.flaps, home.worst.score, now + calm + _FLAP_CALMS * plain_calm)
-    if len(recent) > _MAX_REMEMBERED:
-        del recent[next(iter(recent))]
-    records = _STOPPED_CLOCK * sighting.stride if timed else calm
-    home.end_seq = sighting.raised_at + math.ceil(records)
+    calm = flapping.stretch(outlier, subject, home.flaps, now, calm, timed)
+    home.end_seq = sighting.raised_at + math.ceil(
+        _STOPPED_CLOCK * sighting.stride if timed else calm
+    )
     if timed:
         home.end_time = now + calm if home.end_time == math.inf else max(home.end_time, now + calm)
     return opened
+
+
+def _home(sighting: Sighting, incidents: list[Open], just_before: float) -> Open | None:
+    """The incident that an outlier belongs to, or None if it is news."""
+    score, subject = sighting.outlier.score, sighting.subjects[0]
+    homes = [
+        incident
+        for incident in incidents
+        if (subject in incident.subjects and score <= _ESCALATION * incident.worst.score)
+        or (incident.opened_at >= just_before and score <= _RIVAL * incident.worst.score)
+    ]
+    if not homes and len(incidents) >= _MAX_OPEN_PER_KEY:
+        homes = [incident for incident in incidents if score <= _ESCALATION * incident.worst.score]
+    return max(homes, key=lambda incident: incident.worst.score, default=None)
 
 
 def opening(outlier: Outlier, seq: int) -> Incident:
@@ -182,28 +171,10 @@ def opening(outlier: Outlier, seq: int) -> Incident:
 def as_incident(
     outlier: Outlier, status: Literal["firing", "resolved"], id: str, seq: int, count: int
 ) -> Incident:
-    fields = {name: getattr(outlier, name) for name in Outlier.__struct_fields__} | {"seq": seq}
+    fields = {name: getattr(outlier, name) for name in Outlier.__struct_fields__}
+    fields["seq"] = seq
     return Incident(**fields, status=status, id=id, count=count, summary=summarize(outlier))
 
 
 def _event(incident: Open, status: Literal["firing", "resolved"], seq: int) -> Incident:
     return as_incident(incident.worst, status, incident.opening.id, seq, incident.count)
-
-
-def _is_muted(outlier: Outlier, settings: Detection) -> bool:
-    def muted(target: str, text: str | None) -> bool:
-        return text is not None and any(
-            fnmatchcase(text, f"*{pattern}*" if target == "message" else pattern)
-            for its_target, pattern in settings.mute_rules
-            if its_target == target
-        )
-
-    return bool(settings.mute) and (
-        muted("key", outlier.key)
-        or muted("message", outlier.record)
-        # A muted field must not hide another field that is wrong in the same record.
-        or all(
-            muted("field", reason.field) or muted("field", reason.field.partition("=")[0])
-            for reason in outlier.reasons
-        )
-    )

@@ -18,7 +18,8 @@ OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE, CLOSE_BRACE, OPEN_PAREN, CLOSE_PAREN = 
 LOWER = 0x20
 
 _LONGEST_WORD = 13
-_MULTIPLIER = secrets.randbits(30) | 2**30 | 1
+# Not a constant: kernels get it through their table.
+_multiplier = secrets.randbits(30) | 2**30 | 1
 
 
 @inlined
@@ -89,7 +90,7 @@ def span_table(most: int = 4095) -> tuple[Indices, Indices]:
     made to collide. Ids follow first appearance, and so do not depend on it.
     """
     entries = np.empty((most + 1, 3), np.int32)
-    entries[0, :2] = 0, _MULTIPLIER
+    entries[0, :2] = 0, _multiplier
     return np.zeros(2 << most.bit_length(), np.int32), entries
 
 

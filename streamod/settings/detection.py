@@ -11,7 +11,6 @@ from streamod.errors import UsageError
 from streamod.settings.declare import setting
 
 Method = Literal["auto", "fnod", "inflof", "lof"]
-Pruning = Literal["auto", "none", "npf", "kmeans"]
 Role = Literal["number", "counter", "category", "message", "id"]
 
 DEFAULT_WINDOW = 4096
@@ -29,7 +28,9 @@ class Span(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Detection:
     method: Method = setting("auto", "How records are scored.")
-    prune: Pruning = setting("auto", "How the records worth scoring are chosen.")
+    prune: Literal["auto", "none", "npf", "kmeans"] = setting(
+        "auto", "How the records worth scoring are chosen."
+    )
     neighbors: Annotated[int, Meta(ge=2, le=1000)] = setting(
         20, "Neighbours that each record is compared with.", metavar="K"
     )
@@ -61,7 +62,9 @@ class Detection:
     )
     key: str | None = setting(None, "Keep a window for each value of this field.", metavar="FIELD")
     memory: Annotated[int, Meta(ge=1)] = setting(
-        1024, "Megabytes for all keys (of each Kafka partition). Idle keys are dropped past it.", metavar="MB"
+        1024,
+        "Megabytes for all keys of a stream or partition. Past it, idle keys are dropped.",
+        metavar="MB",
     )
     fields: tuple[str, ...] = setting((), "Look at these fields only.", metavar="A,B")
     ignore: tuple[str, ...] = setting((), "Leave these fields out.", metavar="A,B")

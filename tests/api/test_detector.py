@@ -118,7 +118,7 @@ def test_a_misspelt_field_is_refused_and_changes_nothing(values):
 
 
 def test_a_setting_of_the_command_is_refused():
-    with pytest.raises(UsageError, match="kafka|metrics"):
+    with pytest.raises(UsageError, match="metrics is a setting of the command"):
         Detector(metrics="9100")
 
 

@@ -29,10 +29,10 @@ def mixed():
 
 
 def test_how_fields_are_read_is_said_once():
-    (note,) = [note for note in run(mixed(), time="none").notes if note.startswith("Fields")]
+    (note,) = [note for note in run(mixed(), time="none").notes if note.startswith("fields")]
     assert note == (
-        "Fields: battery_level, size as numbers; ok, status as categories; msg as messages; "
-        "n, ref, userId left out as ids; started_at left out as timestamps."
+        "fields: battery_level, size as numbers; ok, status as categories; msg as messages; "
+        "n, ref, userId left out as ids; started_at left out as timestamps"
     )
 
 
