@@ -4,16 +4,18 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("streamod"))
+CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("streamod"))
 
 
 def kernel(function: Function) -> Function:
@@ -34,15 +36,35 @@ def inlined(function: Function) -> Function:
     return _declare(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """A damaged file or a full disk costs a compilation, and no more."""
+
+    def load_overload(self, *arguments: object) -> object:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: object) -> None:
+        with suppress(Exception):
+            super().save_overload(*arguments)
+
+
+def can_save() -> bool:
+    return _writable(CACHE)
+
+
 def _declare(function: Function, **options: bool) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     compiled.targetoptions.update(options)
     # Numba does not notice a change to a callee or a constant in another file, so each version
     # of a module and of what it imports has a folder of its own.
-    folder = _CACHE / _digest(function.__module__)
+    folder = CACHE / _digest(function.__module__)
     if _writable(folder):
         before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
         numba.config.CACHE_DIR = before
     return cast(Function, compiled)
 
@@ -69,6 +91,9 @@ def _has_kernels(name: str | None) -> bool:
 
 @cache
 def _writable(folder: Path) -> bool:
+    # Without a home, the default is a path that starts with a literal tilde.
+    if str(folder).startswith("~"):
+        return False
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:

@@ -1,7 +1,6 @@
 """Records in, scores and incidents out: reads fields, routes by key, judges and groups."""
 
 import copy
-from bisect import bisect_right
 from collections import Counter
 
 import numpy as np
@@ -26,6 +25,8 @@ from streamod.series import Judges, Series
 from streamod.settings import Settings
 
 _DEFAULT_TOP = 10
+# A batch is judged in parts of at most this many values.
+_MOST_CELLS = 2**22
 
 
 class EngineState(Struct):
@@ -79,8 +80,8 @@ class Engine:
         if not series or not series.judges:
             return 0.0, []
         known = record.columns.keys() <= state.schema.kinds.keys()
-        schema = state.schema if known else copy.deepcopy(state.schema)
-        rows = schema.arrange(record, state.seq + 1, self.settings, [])
+        schema = copy.copy(state.schema) if known else copy.deepcopy(state.schema)
+        rows = schema.arrange(record, slice(None), state.seq + 1, self.settings, [])
         judgement = series.judges.judge(rows, schema.number_names, self.settings, learn=False)[0]
         score, finding = float(judgement.scores[0]), judgement.findings.get(0)
         if finding is None:
@@ -148,20 +149,28 @@ class Engine:
         self._route(records, outcome)
 
     def _route(self, records: Records, outcome: Outcome) -> None:
-        state, settings = self.state, self.settings
-        rows = state.schema.arrange(records, state.seq + 1, settings, outcome.notes)
-        keys = self._keys(records)
-        state.queue.extend(len(rows))
-        outcome.rows.append(rows)
-        outcome.keys.append(keys)
-        start = 0
-        while start < len(rows):
-            part = slice(start, start + EPOCH - state.seq % EPOCH)
-            self._route_part(rows[part], None if keys is None else keys[part], outcome)
+        state, settings, keys = self.state, self.settings, self._keys(records)
+        state.queue.extend(len(records))
+        start, most = 0, _MOST_CELLS // (len(records.columns) + len(state.schema.kinds) + 1)
+        while start < len(records):
+            part = slice(start, start + min(EPOCH - state.seq % EPOCH, most))
+            rows = state.schema.arrange(records, part, state.seq + 1, settings, outcome.notes)
+            own_keys = None if keys is None else keys[part]
+            outcome.rows.append(rows)
+            outcome.keys.append(own_keys)
+            self._route_part(rows, own_keys, outcome)
             if state.seq % EPOCH == 0:
-                width = bisect_right(state.schema.number_seqs, state.seq)
-                self._evictions += evict(state.series, state.seq, width, settings.memory)
+                self._tidy()
             start = part.stop
+
+    def _tidy(self) -> None:
+        """Let go of fields and keys that have fallen out of use."""
+        state = self.state
+        if retired := state.schema.retire():
+            for series in state.series.values():
+                series.forget(*retired)
+        width = len(state.schema.number_names)
+        self._evictions += evict(state.series, state.seq, width, self.settings.memory)
 
     def _keys(self, records: Records) -> Texts | None:
         column = records.columns.get(self.settings.key) if self.settings.key else None

@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec import Struct, field
 
+from streamod.arrays import only_columns
 from streamod.detection.verdicts import Ranking
 from streamod.features.batch import Features
 from streamod.features.clock import Clock
@@ -55,6 +56,15 @@ class Series(Struct):
         held = rows.detached()
         self.waiting.append(held)
         self.waiting_bytes += sum(2 * len(text) + _WAITING_BYTES for text in held.raw)
+
+    def forget(self, kept: list[int], gone: set[str]) -> None:
+        """Keep only these number columns, and drop the categories of these names."""
+        for rows in self.waiting:
+            rows.numbers = only_columns(rows.numbers, kept)
+            rows.categories = {n: texts for n, texts in rows.categories.items() if n not in gone}
+        if self.judges:
+            self.judges.numbers.detector.keep_columns(kept)
+            self.judges.events.forget(kept, gone)
 
     def size(self, width: int) -> int:
         """Roughly the bytes held. It follows from the records alone, and so do evictions."""

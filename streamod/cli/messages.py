@@ -47,13 +47,18 @@ def announce_compiling() -> None:
     """Say once why nothing is happening, if Numba does not find a kernel in its cache."""
     from numba.core import event
 
+    from streamod import compiled
+
     class Listener(event.Listener):  # type: ignore[misc]
         said = False
 
         def on_start(self, _: object) -> None:
             if not self.said:
                 self.said = True
-                log.info("compiling for this machine; later runs start from the saved result")
+                later = "later runs start from the saved result"
+                if not compiled.can_save():
+                    later = "to save the result, set NUMBA_CACHE_DIR to a writable folder"
+                log.info("compiling for this machine; %s", later)
 
         def on_end(self, _: object) -> None:
             pass

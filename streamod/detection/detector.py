@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from msgspec import Struct, field
 
-from streamod.arrays import Floats
+from streamod.arrays import Floats, only_columns
 from streamod.detection import masking
 from streamod.detection.auto import AutoSnapshot, usual_gap
 from streamod.detection.calibration import Budget
@@ -117,6 +117,10 @@ class WindowDetector(Struct, dict=True):
     def follower(self, settings: Detection, names: Sequence[str]) -> Follower:
         """Good until the next rescoring."""
         return self.snapshot(settings, names).follower(self.budget.lift, settings.caution)
+
+    def keep_columns(self, kept: list[int]) -> None:
+        self.window.values = only_columns(self.window.values, kept)
+        self.__dict__.pop("snapshot_made", None)
 
     def size(self, width: int) -> int:
         """Roughly the bytes held: the window with room for a slide, and a snapshot."""

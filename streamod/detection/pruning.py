@@ -104,9 +104,9 @@ def _assign(leaves: Points, centres: Points) -> tuple[Indices, Singles, Singles]
                 at = np.uint64(leaf * LANES + lane)
                 square, best = squares[lane], nearest[at]
                 labels[at] = cluster if square < best else labels[at]
-                nearest[at], second[slot] = (
+                nearest[at], second[at] = (
                     min(square, best),
-                    min(second[slot], max(square, best)),
+                    min(second[at], max(square, best)),
                 )
     return labels, nearest, second
 

@@ -28,58 +28,78 @@ _DESCRIPTIONS = {
 }
 # A note lists this many fields of a kind. Past so many fields, new ones get no note.
 _LISTED, _ANNOUNCED = 40, 200
+_BURDEN = 64
 
 
 class Schema(Struct):
     kinds: dict[str, Kind] = {}
     number_names: list[str] = []
-    # The record in which each first showed.
-    number_seqs: list[int] = []
     # A sample such as "12ms" for each field that is written with a unit.
     spellings: dict[str, str] = {}
+    # The fields that no record has had since the last call of `retire`.
+    unused: list[str] = []
     # Values of fields past MAX_FIELDS.
     folded: int = 0
 
     def begin(self, records: Records, count: int, settings: Detection) -> list[str]:
         """Read the fields of a stream's first `count` records. Returns notes for the user."""
-        names = [name for name, row in self._unknown(records) if row < count]
+        columns = {name: column[:count] for name, column in records.columns.items()}
+        names = [name for name, _ in self._unknown(columns)]
         for name in [*settings.fields, *filter(None, [settings.key])]:
             if name != "@key" and not any(_matches(seen, name) for seen in names):
                 raise UsageError(f"no field is named {name!r}. The fields are: {_listed(names)}")
         for name in names[:MAX_FIELDS]:
-            self._add(name, records.columns[name], slice(count), 1, settings)
+            self._add(name, columns[name], settings)
         named = [*settings.ignore, *settings.roles, *settings.min_changes, *settings.directions]
         absent = [name for name in named if not any(_matches(seen, name) for seen in names)]
         warning = [f"no record so far has the field {_listed(absent)}"] if absent else []
         return [self.describe(list(self.kinds)), *warning]
 
     def arrange(
-        self, records: Records, first_seq: int, settings: Detection, notes: list[str]
+        self, records: Records, part: slice, first_seq: int, settings: Detection, notes: list[str]
     ) -> Rows:
-        """Sort the records' fields by kind. A new field is read by its first value."""
+        """Sort some records' fields by kind. A new field is read by its first value."""
+        rows, columns = np.arange(len(records))[part], records.columns
+        if len(rows) < len(records):
+            columns = {name: column[part] for name, column in columns.items()}
         known = len(self.kinds)
-        for name, row in self._unknown(records):
-            if len(self.kinds) >= MAX_FIELDS:
-                self.folded += int(_present(records.columns[name]).sum())
-                continue
-            self._add(name, records.columns[name], slice(row, row + 1), first_seq + row, settings)
+        for name, row in self._unknown(columns):
+            if len(self.kinds) < MAX_FIELDS:
+                self._add(name, columns[name][row : row + 1], settings)
+            else:
+                self.folded += int(_present(columns[name]).sum())
         if known < min(len(self.kinds), _ANNOUNCED):
             notes.append(f"new {self.describe(list(self.kinds)[known:])}")
-        numbers = np.full((len(records), len(self.number_names)), np.nan)
+        self.unused = [n for n in self.unused if n not in columns or not _present(columns[n]).any()]
+        numbers = np.empty((len(rows), len(self.number_names)))
         for index, name in enumerate(self.number_names):
-            if name in records.columns:
-                numbers[:, index] = records.columns[name].numbers
-        rows = np.arange(len(records))
+            numbers[:, index] = columns[name].numbers if name in columns else np.nan
         return Rows(
-            rows + first_seq,
-            records.positions,
-            records.times,
+            rows + (first_seq - rows[0]),
+            records.positions[part],
+            records.times[part],
             numbers,
-            self._texts(records, "category"),
-            _as_one(list(self._texts(records, "message").values())),
+            self._texts(columns, "category"),
+            _as_one(list(self._texts(columns, "message").values())),
             records.raw,
             rows,
         )
+
+    def retire(self) -> tuple[list[int], set[str]] | None:
+        """Forget the unused fields, if there are so many that they are a burden.
+
+        Returns the number columns that stay, and the names that go. A few are kept, since a
+        field as rare as `exception` is worth remembering.
+        """
+        gone, retired = set(self.unused), None
+        if len(gone) >= _BURDEN:
+            kept = [column for column, name in enumerate(self.number_names) if name not in gone]
+            self.number_names = [self.number_names[column] for column in kept]
+            self.kinds = {name: kind for name, kind in self.kinds.items() if name not in gone}
+            self.spellings = {n: text for n, text in self.spellings.items() if n not in gone}
+            retired = kept, gone
+        self.unused = list(self.kinds)
+        return retired
 
     def describe(self, names: list[str]) -> str:
         parts = [
@@ -89,33 +109,29 @@ class Schema(Struct):
         ]
         return f"fields: {'; '.join(parts) or 'none'}"
 
-    def _unknown(self, records: Records) -> list[tuple[str, int]]:
+    def _unknown(self, columns: dict[str, Column]) -> list[tuple[str, int]]:
         """New fields with their first rows, in an order that no cut of the batch can change."""
         found = []
-        for name in records.columns.keys() - self.kinds.keys():
-            present = _present(records.columns[name])
+        for name in columns.keys() - self.kinds.keys():
+            present = _present(columns[name])
             if present.any():
                 found.append((name, int(present.argmax())))
         return sorted(found, key=lambda item: (item[1], _natural(item[0])))
 
-    def _add(self, name: str, column: Column, first: slice, seq: int, settings: Detection) -> None:
-        sample = Column(
-            column.numbers[first], None if column.texts is None else column.texts[first]
-        )
+    def _add(self, name: str, sample: Column, settings: Detection) -> None:
         self.kinds[name] = kind = _kind(name, sample, settings)
         if kind in ("number", "counter"):
             self.number_names.append(name)
-            self.number_seqs.append(seq)
             if sample.texts is not None:
                 spelt = sample.texts[~np.isnan(sample.numbers)]
                 if spelling := next(filter(None, spelt), None):
                     self.spellings[name] = spelling
 
-    def _texts(self, records: Records, kind: Kind) -> dict[str, Texts]:
+    def _texts(self, columns: dict[str, Column], kind: Kind) -> dict[str, Texts]:
         return {
-            name: as_texts(records.columns[name])
+            name: as_texts(columns[name])
             for name, its_kind in self.kinds.items()
-            if its_kind == kind and name in records.columns
+            if its_kind == kind and name in columns
         }
 
 

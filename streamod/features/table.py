@@ -18,7 +18,7 @@ def numeric_table(batches: list[Records], settings: Detection) -> tuple[list[str
     schema.begin(records, len(records), settings)
     if not schema.number_names:
         raise StreamodError(NO_NUMBERS.format(", ".join(records.columns)))
-    return schema.number_names, schema.arrange(records, 1, settings, []).numbers
+    return schema.number_names, schema.arrange(records, slice(None), 1, settings, []).numbers
 
 
 def join_records(batches: list[Records]) -> Records:

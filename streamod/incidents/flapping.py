@@ -1,17 +1,18 @@
-"""An incident that keeps coming back, and no stronger, becomes one long incident."""
+"""An incident that keeps coming back becomes one long incident."""
 
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from streamod.detection.calibration import DAY, DETACHED
 from streamod.outcome import Outlier
 
-_DAY = 86_400.0
 # It has come back if it does so within this many calms, or within a day.
 _CALMS = 24
 # From its third coming on, its calm is multiplied each time, up to a day.
 _FACTOR, _MAX_FLAPS = 8, 4
-_STRONGER = 2.0
+# Only strong outliers of like size flap. Mild ones that recur raise the threshold instead.
+_ALIKE = 4.0
 _MAX_REMEMBERED = 1024
 
 
@@ -30,16 +31,19 @@ class Flapping(Struct):
     def count(self, outlier: Outlier, subject: str, now: float) -> int:
         """How many incidents like the one that this outlier opens came just before it."""
         last = self.last.get((outlier.key, subject))
-        if last and now < last.forgotten_at and outlier.score < _STRONGER * last.worst_score:
-            return min(last.flaps + 1, _MAX_FLAPS)
-        return 0
+        if not last or now >= last.forgotten_at:
+            return 0
+        alike = last.worst_score / _ALIKE < outlier.score < last.worst_score * _ALIKE
+        return min(last.flaps + 1, _MAX_FLAPS) if alike and outlier.score > DETACHED else 0
 
     def stretch(
         self, outlier: Outlier, subject: str, flaps: int, now: float, calm: float, timed: bool
     ) -> float:
         """Note an outlier, and return the calm that its incident now needs to resolve."""
-        longest = max(calm, _DAY) if timed else _CALMS * calm
+        longest = max(calm, DAY) if timed else _CALMS * calm
         stretched = min(calm * float(_FACTOR ** max(flaps - 1, 0)), longest)
+        if outlier.score <= DETACHED:
+            return calm
         last, worst = self.last.pop((outlier.key, subject), None), outlier.score
         if last and now < last.forgotten_at:
             worst = max(worst, last.worst_score)

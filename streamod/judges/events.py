@@ -54,6 +54,12 @@ class EventJudge(Struct):
         """The template of each message. Nothing is learnt."""
         return self.messages.templates.texts(messages)
 
+    def forget(self, kept: list[int], gone: set[str]) -> None:
+        """Keep only these number columns, and drop the categories of these names."""
+        self.number_fields.keep(kept)
+        self.category_fields.keep([n for n, name in enumerate(self.categories) if name not in gone])
+        self.categories = {name: one for name, one in self.categories.items() if name not in gone}
+
     def size(self) -> int:
         categories = sum(category.size() for category in self.categories.values())
         return 1500 + self.messages.size() + self.pace.size() + categories

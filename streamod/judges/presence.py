@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct, field
 
-from streamod.arrays import Flags, Floats
+from streamod.arrays import Flags, Floats, only_columns
 from streamod.compiled import kernel
 from streamod.judges.judgement import Finding
 from streamod.judges.novelty import Novelty
@@ -28,6 +28,9 @@ class Presence(Struct):
 
     figures: Floats = field(default_factory=lambda: np.zeros((0, 4)))
     novelty: Novelty = field(default_factory=Novelty)
+
+    def keep(self, columns: list[int]) -> None:
+        self.figures = np.ascontiguousarray(only_columns(self.figures.T, columns).T)
 
     def update(self, absent: Flags, names: list[str], notes: Notes) -> None:
         """`absent` has a row for each record and a column for each name."""

@@ -18,6 +18,9 @@ class Column(Struct):
     # None when no value in the batch is a text or a quantity.
     texts: Texts | None = None
 
+    def __getitem__(self, rows: slice) -> "Column":
+        return Column(self.numbers[rows], None if self.texts is None else self.texts[rows])
+
 
 class Records(Struct):
     """Accepted records, in order."""

@@ -3,7 +3,7 @@ import uuid
 import numpy as np
 import pytest
 
-from streamod import keys, ordering
+from streamod import engine, keys, ordering
 from streamod.errors import UsageError
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
@@ -73,3 +73,17 @@ def test_a_flood_of_keys_is_evicted_and_the_busy_one_keeps_its_window():
     outcome = pipeline.feed(encoded(records(host=hosts, ms=ms)))
     assert count - 1 in flagged(outcome)
     assert pipeline.health().evictions > 5000 and pipeline.health().keys < 1000
+
+
+def test_a_flood_of_field_names_is_forgotten_and_blinds_nothing(monkeypatch):
+    monkeypatch.setattr(engine, "EPOCH", 1000)
+    ms, kb = np.random.default_rng(0).normal(100, 5, (2, 5000))
+    ms[2500], kb[4500] = 900, 900
+    rows = records(zone=["a"] * 5000, ms=ms)
+    rows[100] |= {f"junk{n}": n if n % 2 else "text" for n in range(1010)}
+    for row, value in zip(rows[3000:], kb[3000:].tolist(), strict=True):
+        row["kb"] = value
+    pipeline = Pipeline(make_settings())
+    assert {2500, 4500} <= flagged(pipeline.feed(encoded(rows))).keys()
+    assert list(pipeline.state.engine.schema.kinds) == ["ms", "zone", "kb"]
+    assert pipeline.health().folded["fields"] == 12
