@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from streamod.cli import check, demo, messages, run, score
+from streamod.cli import check, demo, messages, report, run, score
 from streamod.cli.messages import log
 from streamod.errors import StreamodError, UsageError
 from streamod_adapters.stdio.stream import OutputClosed
@@ -14,6 +14,7 @@ from streamod_adapters.stdio.stream import OutputClosed
     commands=[
         run.command,
         score.command,
+        report.command,
         check.command,
         demo.command,
     ],

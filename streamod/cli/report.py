@@ -1,0 +1,190 @@
+"""`streamod report`: replay files into one page of charts."""
+
+import json
+import logging
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, cast, get_args
+
+import click
+
+from streamod.cli import messages
+from streamod.cli.messages import counted, log
+from streamod.cli.options import names_in, settings_command
+from streamod.errors import StreamodError, UsageError
+from streamod.settings import Settings, declared
+from streamod.settings.detection import Detection, Method
+from streamod.settings.load import Loaded
+from streamod.settings.reading import Reading
+from streamod_adapters.stdio.stream import stderr, stdout
+
+if TYPE_CHECKING:
+    from streamod.parsing.reader import Parsed
+    from streamod.report.trial import Trial
+    from streamod_adapters.files import FileSource
+
+_JUDGING = names_in(Reading, Detection) - {"top"}
+# The other settings of `run` are taken too, so that its command line can be tried as it stands.
+# Only `--label` means something else here.
+_USED = declared().keys() - {"label"}
+_IDLE = _USED - _JUDGING - {"log_format", "log_level"}
+
+
+@settings_command(_USED, name="report")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option(
+    "-o",
+    "--output",
+    default="report.html",
+    metavar="FILE",
+    help="The page to write.  [default: report.html]",
+)
+@click.option(
+    "--label",
+    metavar="FIELD",
+    help="Keep this field from the detector, and grade the results by it.",
+)
+@click.option(
+    "--compare", metavar="A,B", help="Put these methods side by side: auto, fnod, inflof, lof."
+)
+def command(
+    loaded: Loaded, files: tuple[str, ...], output: str, label: str | None, compare: str | None
+) -> None:
+    """Replay files, or - for standard input, into one page of charts.
+
+    It takes the settings of `run` and finds the same incidents, but sends no alert, serves no
+    metrics and leaves saved state alone. The page needs no network.
+    """
+    methods = _methods(compare)
+
+    from streamod.cli.tally import Tally
+    from streamod.report.study import Study
+    from streamod_adapters.files import FileSource
+
+    settings, tally = loaded.settings, Tally()
+    source = FileSource(files, settings)
+    _check_output(Path(output), files)
+    if idle := [declared()[name].flag for name in loaded.origins if name in _IDLE]:
+        log.info("a report makes no use of %s", ", ".join(idle))
+    messages.announce_compiling()
+    study = Study(settings, label, methods)
+    with closing(source):
+        for file, parsed in _read(source, settings):
+            for outcome in study.feed(parsed, file):
+                tally.send(outcome)
+                _show_progress(source.status().progress, counted(tally.records, "record"))
+    tally.require_records()
+    tally.send(study.finish())
+    _show_progress((1, 1), "drawing")
+
+    # Matplotlib logs such things as that it has no folder for its font cache.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    from streamod.report.page import render
+
+    names = ["standard input" if file == "-" else Path(file).name for file in files]
+    page = render(study, names, _flags(loaded))
+    try:
+        Path(output).write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise StreamodError(f"cannot write {output}: {error.strerror}") from None
+    stderr().hide_footer(float("inf"))
+    if label or methods:
+        lines = (_result(trial, bool(label)) for trial in study.compared or [study.main])
+        stdout().deliver("".join(f"{line}\n" for line in lines).encode())
+    tally.summarize(f"wrote {output}", study.main.engine.health().incidents_firing)
+
+
+for _parameter in command.params:
+    if isinstance(_parameter, click.Option) and _parameter.name in _IDLE:
+        _parameter.hidden = True
+
+
+def _methods(compare: str | None) -> list[Method]:
+    names = [] if compare is None else [name.strip() for name in compare.split(",")]
+    for name in names:
+        if name not in get_args(Method):
+            raise UsageError(f"--compare takes some of {','.join(get_args(Method))}, not {name!r}")
+    return cast(list[Method], names)
+
+
+def _check_output(path: Path, files: tuple[str, ...]) -> None:
+    """Before the work, which may be long."""
+    if str(path) == "-" or path.is_dir():
+        raise UsageError(f"-o takes the name of a file, not {str(path)!r}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        why = "Permission denied" if path.parent.is_dir() else "its folder does not exist"
+        raise UsageError(f"cannot write {path}: {why}")
+    inputs = (os.fstat(0) if file == "-" else Path(file).stat() for file in files)
+    if path.is_file() and any(os.path.samestat(path.stat(), status) for status in inputs):
+        raise UsageError(f"{path} is an input, so the page must not be written over it")
+
+
+def _read(source: "FileSource", settings: Settings) -> "Iterator[tuple[str | None, Parsed]]":
+    from streamod.daemon.ports import Chunk, Exhausted, FileBegan, FileEnded
+    from streamod.parsing.framing import Cutter
+    from streamod.parsing.reader import Reader
+
+    reader, file = Reader(), None
+    source.start(None, None)
+    while True:
+        for event in source.poll(1.0, paused=False):
+            match event:
+                case FileBegan():
+                    file = event.name
+                case Chunk():
+                    yield file, reader.feed(event.data, settings)
+                case FileEnded():
+                    if not event.whole:  # half a line is dropped, as half a number would mislead
+                        reader.cutter = Cutter()
+                    yield file, reader.end_input(settings)
+                case Exhausted():
+                    return
+
+
+def _show_progress(progress: tuple[int, int] | None, text: str) -> None:
+    if stderr().terminal and os.environ.get("TERM") != "dumb":
+        done, total = progress or (0, 0)
+        bar = f"[{'#' * (20 * done // total):-<20}] {done / total:4.0%} " if total else ""
+        # A line that wrapped could not be erased.
+        width = os.get_terminal_size(stderr().descriptor).columns or 80
+        stderr().show_footer(f"{bar}{text}"[: width - 1].encode())
+
+
+def _flags(loaded: Loaded) -> str:
+    """The settings that were given and that decide the results. None of them is a secret."""
+    words = []
+    for name in filter(_JUDGING.__contains__, loaded.origins):
+        setting, value = declared()[name], getattr(loaded.settings, name)
+        values = [",".join(value)] if setting.comma_separated else value
+        for one in values if setting.repeatable else [value]:
+            words += [setting.flag, f"{one:g}" if isinstance(one, float) else str(one)]
+    return shlex.join(words)
+
+
+def _result(trial: "Trial", labelled: bool) -> str:
+    from streamod.report.words import duration, shown
+
+    method, accuracy = trial.settings.method, trial.accuracy()
+    if not stdout().terminal:
+        counts = {"incidents": trial.incidents, "outliers": trial.outliers}
+        figures = counts | (accuracy._asdict() if labelled else {})
+        return json.dumps(
+            {"method": method} | ({"error": trial.failure} if trial.failure else figures)
+        )
+    if trial.failure:
+        return f"{method:<7}{shown(trial.failure)}"
+    parts = [counted(trial.incidents, "incident")]
+    if labelled:
+        parts.append(f"{accuracy.false_incidents:,} false")
+        parts.append(f"found {accuracy.found:,} of {counted(accuracy.episodes, 'episode')}")
+    if accuracy.median_delay_seconds:
+        parts.append(f"median delay {duration(accuracy.median_delay_seconds)}")
+    elif accuracy.median_delay_records is not None:
+        parts.append(f"median delay {counted(int(accuracy.median_delay_records), 'record')}")
+    if accuracy.roc_auc is not None:
+        parts.append(f"ROC AUC {accuracy.roc_auc:.3f}")
+        parts.append(f"average precision {accuracy.average_precision:.3f}")
+    return f"{method:<7}{', '.join(parts)}"

@@ -1,0 +1,1 @@
+"""A replay of saved input as one page of charts."""

@@ -1,0 +1,218 @@
+"""Takes the parsed input once, and gathers all that the page shows."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamod.arrays import Texts
+from streamod.detection.detector import WindowDetector
+from streamod.errors import StreamodError, UsageError
+from streamod.features.clock import Clock
+from streamod.features.schema import MAX_FIELDS, as_texts
+from streamod.outcome import Outcome, Rejection
+from streamod.parsing.reader import Parsed
+from streamod.parsing.records import Column, Records
+from streamod.report import insides
+from streamod.report.excerpts import Excerpt, subject_of
+from streamod.report.history import History
+from streamod.report.labels import Labels, read_label
+from streamod.report.trace import CLOCK, Trace
+from streamod.report.trial import BINS, Case, Facts, Trial
+from streamod.settings import Settings
+from streamod.settings.detection import Method
+
+# Records are judged this many at a time, so that a window can be seen before it has moved on.
+STEP = 2000
+# Other sensitivities are tried on this many of the first records, a multiple of STEP.
+SENSITIVITY_RECORDS = 500_000
+MAX_CHARTED, CHARTS_EACH = 40, 2
+_SENSITIVITIES = (1.0, 3.0, 5.0, 7.0, 9.0)
+_MAX_REJECTIONS, _MAX_NOTES, _MAX_LABELS, _EXAMPLE = 20, 50, 12, 200
+
+
+class Study:
+    def __init__(
+        self, settings: Settings, label: str | None = None, compare: Sequence[Method] = ()
+    ) -> None:
+        if label and label in (settings.key, settings.time, *settings.fields):
+            raise UsageError(
+                f"--label keeps {label!r} from the detector, so no other flag may use it"
+            )
+        self.settings, self.label = settings, label
+        self.main = Trial(settings, bool(label))
+        self.compared = [self._with_method(method) for method in dict.fromkeys(compare)]
+        self.ladder = [
+            Trial(replace(settings, sensitivity=sensitivity), bool(label))
+            for sensitivity in sorted({*_SENSITIVITIES, settings.sensitivity})
+        ]
+        self.records = 0
+        self.notes: list[str] = []
+        self.rejected: Counter[str] = Counter()
+        self.rejections: list[tuple[str | None, Rejection]] = []
+        # Each field's first value, and how many outliers it was a reason for.
+        self.examples: dict[str, str] = {}
+        self.blamed: Counter[str] = Counter()
+        self.numbers = Trace(BINS)
+        # Records by label, and by the first few spellings of one.
+        self.labels: Counter[int] = Counter()
+        self.label_texts: Counter[str | None] = Counter()
+        self.labelled = Trace(BINS)
+        # For the worst incidents, by the field and the kind of a reason.
+        self.excerpts: dict[Case, dict[tuple[str, str], Excerpt | None]] = {}
+        self.window: insides.WindowView | None = None
+        # The incident that the window was taken at, if any.
+        self.window_case: Case | None = None
+        self._window: tuple[WindowDetector, str | None, float] | None = None
+        self._history, self._clock = History(), Clock()
+        self._drift, self._label_seen = 0.0, False
+
+    @property
+    def span(self) -> float | None:
+        """The seconds that the input covers, or None if its times cannot serve as an axis."""
+        clock = self.numbers.highs(CLOCK)
+        if np.isnan(clock).all():
+            return None
+        span = float(clock[-1] - np.nanmin(self.numbers.lows(CLOCK)))
+        in_calendar = clock[-1] - span > -6e10 and clock[-1] < 2.5e11
+        return span if in_calendar and self._drift < span / 10 else None
+
+    def feed(self, parsed: Parsed, file: str | None = None) -> Iterator[Outcome]:
+        """Yields what the chosen settings make of the records, a step at a time."""
+        self.rejected.update(rejection.cause for rejection in parsed.rejections)
+        room = _MAX_REJECTIONS - len(self.rejections)
+        self.rejections += [(file, rejection) for rejection in parsed.rejections[:room]]
+        self._note(parsed.notes)
+        yield Outcome(file=file, rejections=parsed.rejections, notes=parsed.notes)
+        start = 0
+        while start < len(parsed.records):
+            part = slice(start, start + STEP - self.records % STEP)
+            yield self._step(_sliced(parsed.records, part))
+            start = part.stop
+
+    def finish(self) -> Outcome:
+        if self.label and self.records and not self._label_seen:
+            fields = ", ".join(list(self.examples)[:40])
+            raise UsageError(f"No field is named {self.label!r}. The fields are: {fields}")
+        outcome = self._watch(self.main.finish())
+        self._run_others(None)
+        engine = self.main.engine
+        self._keep_window()
+        if self._window:
+            self.window = insides.rescore(self._window[0], engine, self._window[1])
+        elif detector := insides.copy_window(engine, key := insides.fullest_key(engine)):
+            self.window = insides.rescore(detector, engine, key)
+        return outcome
+
+    def _with_method(self, method: Method) -> Trial:
+        settings = self.settings
+        if method == settings.method:
+            return self.main
+        prune = "auto" if method == "auto" and settings.prune != "none" else settings.prune
+        return Trial(replace(settings, method=method, prune=prune), bool(self.label))
+
+    def _step(self, records: Records) -> Outcome:
+        clock = self._clock.advance(records.times)[0]
+        if len(drifts := np.abs(clock - records.times)[~np.isnan(records.times)]) > STEP // 20:
+            # The clock carries on when the input's is set back, as between files out of order.
+            self._drift = max(self._drift, float(np.median(drifts)))
+        labels = self._take_labels(records)
+        if self.label:
+            self.labelled.add(
+                np.arange(len(records)) + self.records + 1, clock, labels.astype(float)
+            )
+        facts = Facts(clock, labels, _texts(records, self.settings.key))
+        self._take_examples(records)
+        outcome = self._watch(self.main.feed(records, facts))
+        self._run_others((records, facts))
+        self.records += len(records)
+        if self.records % STEP == 0:
+            self._keep_window()
+        return outcome
+
+    def _run_others(self, batch: tuple[Records, Facts] | None) -> None:
+        """None ends the input."""
+        ladder = self.ladder if batch is None or self.records < SENSITIVITY_RECORDS else []
+        for trial in [*self.compared, *ladder]:
+            if trial is not self.main and not trial.failure:
+                try:
+                    trial.feed(*batch) if batch else trial.finish()
+                except StreamodError as error:
+                    trial.failure = str(error)
+
+    def _take_labels(self, records: Records) -> Labels:
+        """Removes the label's column, so that no detector can see it."""
+        if not self.label:
+            return np.zeros(len(records), np.int8)
+        texts = _texts(records, self.label).tolist()
+        self._label_seen |= records.columns.pop(self.label, None) is not None
+        meanings = {}
+        for text, count in Counter(texts).items():
+            meanings[text] = read_label(text)
+            self.labels[meanings[text]] += count
+            if text in self.label_texts or len(self.label_texts) < _MAX_LABELS:
+                self.label_texts[text] += count
+        return np.fromiter(map(meanings.__getitem__, texts), np.int8, len(texts))
+
+    def _take_examples(self, records: Records) -> None:
+        for name in records.columns:
+            wanted = name not in self.examples and len(self.examples) < MAX_FIELDS
+            if wanted and (example := next(filter(None, _texts(records, name).tolist()), None)):
+                self.examples[name] = example[:_EXAMPLE]
+
+    def _note(self, notes: list[str]) -> None:
+        self.notes = list(dict.fromkeys(self.notes + notes))[:_MAX_NOTES]
+
+    def _watch(self, outcome: Outcome) -> Outcome:
+        # The page has a table for how fields are read.
+        self._note(
+            [note for note in outcome.notes if not note.startswith(("fields: ", "new fields: "))]
+        )
+        for rows, keys in zip(outcome.rows, outcome.keys, strict=True):
+            rows = self._history.add(rows, keys)
+            self.numbers.add(rows.seqs, rows.times, rows.numbers)
+        engine = self.main.engine
+        reasons = (reason.field for outlier in outcome.outliers for reason in outlier.reasons)
+        self.blamed.update(name for name in reasons if name in engine.state.schema.kinds)
+        self.excerpts = {case: self._follow(case) for case in self.main.cases[:MAX_CHARTED]}
+        return outcome
+
+    def _follow(self, case: Case) -> dict[tuple[str, str], Excerpt | None]:
+        earlier, excerpts = self.excerpts.get(case, {}), {}
+        # What opened it is followed too, as it is often the worst again later.
+        for outlier in (case.worst, case.opening):
+            for reason in outlier.reasons[:CHARTS_EACH]:
+                topic = reason.field, reason.kind
+                if topic in earlier:
+                    excerpts[topic] = earlier[topic]
+                elif topic not in excerpts:
+                    subject = subject_of(reason, outlier, self.main.engine, self._history)
+                    excerpts[topic] = subject and Excerpt(subject, case, self._history)
+        for excerpt in filter(None, excerpts.values()):
+            excerpt.extend(self._history)
+        return excerpts
+
+    def _keep_window(self) -> None:
+        """Copy the window that holds the worst outlier among numbers, if that one is new."""
+        case = next((case for case in self.main.cases if case.worst.nearest), None)
+        if not case or (self._window and case.worst.score <= self._window[2]):
+            return
+        if detector := insides.copy_window(self.main.engine, case.worst.key):
+            self._window, self.window_case = (detector, case.worst.key, case.worst.score), case
+
+
+def _texts(records: Records, name: str | None) -> Texts:
+    column = records.columns.get(name) if name else None
+    return np.full(len(records), None) if column is None else as_texts(column)
+
+
+def _sliced(records: Records, rows: slice) -> Records:
+    """Its texts are copies, so that keeping them does not keep the whole batch."""
+    columns = {
+        name: Column(
+            column.numbers[rows], None if column.texts is None else column.texts[rows].copy()
+        )
+        for name, column in records.columns.items()
+    }
+    return Records(records.raw[rows], records.positions[rows], records.times[rows], columns)

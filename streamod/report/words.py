@@ -1,0 +1,65 @@
+"""Numbers, times and the user's text as the page shows them."""
+
+import math
+from datetime import UTC, datetime
+
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+def shown(text: object, limit: int = 300) -> str:
+    r"""Cut short, with the characters that would hide or reorder text spelt out.
+
+    >>> print(shown("a\x00b\u202e", 9), shown("abcdef", 3))
+    a\x00b\u202e abc…
+    """
+    whole = str(text)
+    parts = (c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in whole[:limit])
+    return "".join(parts) + "…" * (len(whole) > limit)
+
+
+def number(value: float | str | None) -> str:
+    """
+    >>> number(1234567.8), number(0.012345), number(None), number("5ms"), number(100.125)
+    ('1,234,568', '0.012345', '-', '5ms', '100.125')
+    """
+    if value is None or isinstance(value, str):
+        return "-" if value is None else shown(value)
+    if not math.isfinite(value):
+        return "-"
+    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"
+
+
+def brief(value: float) -> str:
+    """
+    >>> brief(1234.5), brief(1.2345), brief(3e20)
+    ('1,234', '1.23', '3e+20')
+    """
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(1), duration(300), duration(4000), duration(0.25)
+    ('1 second', '5 minutes', '67 minutes', '0.25 seconds')
+    """
+    unit, size = next((unit for unit in _UNITS if seconds >= 2 * unit[1]), _UNITS[-1])
+    amount = f"{seconds / size:{'.2g' if seconds < 10 * size else ',.0f'}}"
+    return f"{amount} {unit}{'s' * (amount != '1')}"
+
+
+def rate(count: float, seconds: float) -> str:
+    """
+    >>> rate(3, 7200), rate(500, 2), rate(1, 86_400 * 14)
+    ('1.5 an hour', '250 a second', '0.5 a week')
+    """
+    units = (*_UNITS[::-1], ("week", 604_800))
+    unit, size = next((unit for unit in units if count * unit[1] >= seconds), units[-1])
+    return f"{brief(count * size / seconds)} {'an' if unit == 'hour' else 'a'} {unit}"
+
+
+def moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"

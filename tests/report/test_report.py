@@ -1,0 +1,85 @@
+import os
+import re
+import shutil
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from support.command import SPIKE, as_lines, healthy, json_lines, streamod
+
+MARKUP = r"</pre><script>alert(1)</script><img src=x> $\frac{$"
+
+
+def report(folder, data, *flags):
+    done = streamod("report", "-", "-o", folder / "page.html", *flags, input=data)
+    return done, (folder / "page.html").read_text()
+
+
+def test_it_finds_what_run_finds_and_grades_it(tmp_path):
+    rows = [row | {"bad": 0, "host": "ab"[at % 2]} for at, row in enumerate(healthy(4500))]
+    for at, bad in ((1998, 1), (2000, 1), (3001, 0), (4000, 1)):
+        rows[at] |= SPIKE | {"bad": bad}
+    rows[501]["bad"] = 1
+    data, run = as_lines(rows), ("run", "--key", "host", "--ignore", "bad")
+    state = tmp_path / "state"
+    done, page = report(
+        tmp_path, data, "--key", "host", "--label", "bad", "--compare", "auto,lof", "--state", state
+    )
+    ids = {line["id"] for line in json_lines(streamod(*run, input=data).stdout)}
+    scores = [
+        line["score"] for line in json_lines(streamod(*run, "--emit", "scores", input=data).stdout)
+    ]
+    auto, lof = json_lines(done.stdout)
+    assert set(re.findall(r"of incident (\w{16})", page)) == ids
+    assert auto["roc_auc"] == pytest.approx(roc_auc_score([row["bad"] for row in rows], scores))
+    assert (auto["episodes"], auto["found"], auto["false_incidents"]) == (3, 2, 1)
+    assert lof["roc_auc"] != auto["roc_auc"]
+    assert not state.exists()
+
+
+def test_empty_input_is_not_called_healthy(tmp_path):
+    assert "Too few records to judge" in report(tmp_path, b"")[1]
+
+
+def test_an_input_is_never_written_over(tmp_path):
+    (path := tmp_path / "in.jsonl").write_bytes(as_lines(healthy(9)))
+    assert "is an input" in streamod("report", path, "-o", path, code=2).stderr
+    assert path.read_bytes() == as_lines(healthy(9))
+
+
+@pytest.mark.browser
+def test_the_page_in_a_browser(tmp_path):
+    chromium = shutil.which("chromium")
+    if os.environ.get("CI") != "true":
+        pytest.importorskip("playwright", reason="Playwright is not installed")
+        if not chromium:
+            pytest.skip("chromium is not on PATH")
+    assert chromium
+    from playwright.sync_api import sync_playwright
+
+    rows = healthy(8000)
+    for at in range(1, 6):
+        rows[1500 * at] = SPIKE | {"ms": 10 ** (2 + at)}
+    report(
+        tmp_path,
+        as_lines({"kb": r["kb"], MARKUP: r["ms"]} for r in rows) + f"{{{MARKUP}\n".encode(),
+    )
+    address, errors, requests = (tmp_path / "page.html").as_uri(), [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        page = browser.new_page()
+        page.on("console", errors.append)
+        page.on("pageerror", errors.append)
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address)
+        chart = page.locator("#incident-4 img").first
+        assert not chart.is_visible()
+        page.locator("#timeline a text", has_text="4").click()
+        chart.wait_for()
+        assert 0 <= chart.bounding_box()["y"] < page.viewport_size["height"]
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert MARKUP in page.locator("#incident-4").inner_text()
+        assert MARKUP in page.locator("#timeline svg").text_content()
+        assert not page.locator("script, img[src=x]").count()
+    assert not errors
+    assert [url for url in requests if not url.startswith("data:")] == [address]
