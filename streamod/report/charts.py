@@ -85,7 +85,7 @@ def timeline(
             _shade(axes, [case for case in cases if not case.muted], axis)
         if labels:
             marked = np.where(labels.highs() > 0, 0.0, np.nan).repeat(2)
-            ribbon = {"color": AMBER, "linewidth": 5, "clip_on": False, "zorder": 4}
+            ribbon: dict[str, Any] = {"color": AMBER, "linewidth": 5, "clip_on": False, "zorder": 4}
             top.plot(_edges(labels, axis), marked, transform=top.get_xaxis_transform(), **ribbon)
         _x_scale([top, *others][-1], scores, axis)
         return _svg(top)
@@ -220,7 +220,7 @@ def _counts(axes: Axes, trace: Trace, axis: int, form: str) -> None:
 def _shade(axes: Axes, cases: Sequence[Case], axis: int) -> None:
     """The outline keeps an incident of one record in sight."""
     spans = [(_at(c.first, axis), _at(c.last, axis) - _at(c.first, axis)) for c in cases]
-    tint = {"color": "#f9dada", "linewidth": 3, "zorder": 0.2}
+    tint: dict[str, Any] = {"color": "#f9dada", "linewidth": 3, "zorder": 0.2}
     bars = axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), **tint)
     bars.set_in_layout(False)
 
@@ -288,8 +288,8 @@ def _x_scale(axes: Axes, trace: Trace, axis: int, ticks: int = 10) -> None:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(ticks - 2, integer=True))
         axes.xaxis.set_major_formatter(lambda value, _: f"#{value:,.0f}")
     else:
-        locator = dates.AutoDateLocator("UTC", minticks=3, maxticks=ticks)
-        formatter = dates.ConciseDateFormatter(locator, "UTC", show_offset=False)
+        locator = dates.AutoDateLocator("UTC", minticks=3, maxticks=ticks)  # type: ignore[no-untyped-call]
+        formatter = dates.ConciseDateFormatter(locator, "UTC", show_offset=False)  # type: ignore[no-untyped-call]
         formatter.formats[2], formatter.formats[5] = "%b %d", "%H:%M:%S.%f"
         formatter.zero_formats[2:] = ["%b %d", "%b %d", "%H:%M", "%H:%M:%S.%f"]
         axes.xaxis.set_major_locator(locator)

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from streamod.incidents.wording import describe, summarize
 from streamod.parsing.units import like
 from streamod.report import charts, insides, labels, words
+from streamod.report.excerpts import Excerpt
 from streamod.report.insides import WindowView
 from streamod.report.study import CHARTS_EACH, SENSITIVITY_RECORDS, Study
 from streamod.report.trace import CLOCK, FIRST_VALUE, SEQ
@@ -112,7 +113,8 @@ class _Page:
 
     def charts_of(self, case: Case) -> list[tuple[str, str]]:
         """Each chart's title and image."""
-        excerpts, found = self._study.excerpts.get(case, {}), {}
+        excerpts = self._study.excerpts.get(case, {})
+        found: dict[str, tuple[Excerpt, float | None]] = {}
         for reason in case.worst.reasons[:CHARTS_EACH]:
             excerpt = excerpts.get((reason.field, reason.kind))
             if not excerpt or not excerpt.trace.counts().any():

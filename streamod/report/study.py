@@ -51,7 +51,7 @@ class Study:
         self.notes: list[str] = []
         self.rejected: Counter[str] = Counter()
         self.rejections: list[tuple[str | None, Rejection]] = []
-        # Each field's first value, and how many outliers it was a reason for.
+        # Each field's first value, and how many outliers each number was a reason for.
         self.examples: dict[str, str] = {}
         self.blamed: Counter[str] = Counter()
         self.numbers = Trace(BINS)
@@ -172,14 +172,15 @@ class Study:
         for rows, keys in zip(outcome.rows, outcome.keys, strict=True):
             rows = self._history.add(rows, keys)
             self.numbers.add(rows.seqs, rows.times, rows.numbers)
-        engine = self.main.engine
+        names = self.main.engine.state.schema.number_names
         reasons = (reason.field for outlier in outcome.outliers for reason in outlier.reasons)
-        self.blamed.update(name for name in reasons if name in engine.state.schema.kinds)
+        self.blamed.update(name for name in reasons if name in names)
         self.excerpts = {case: self._follow(case) for case in self.main.cases[:MAX_CHARTED]}
         return outcome
 
     def _follow(self, case: Case) -> dict[tuple[str, str], Excerpt | None]:
-        earlier, excerpts = self.excerpts.get(case, {}), {}
+        earlier = self.excerpts.get(case, {})
+        excerpts: dict[tuple[str, str], Excerpt | None] = {}
         # What opened it is followed too, as it is often the worst again later.
         for outlier in (case.worst, case.opening):
             for reason in outlier.reasons[:CHARTS_EACH]:
@@ -195,7 +196,8 @@ class Study:
 
     def _keep_window(self) -> None:
         """Copy the window that holds the worst outlier among numbers, if that one is new."""
-        case = next((case for case in self.main.cases if case.worst.nearest), None)
+        names = self.main.engine.state.schema.number_names
+        case = next((c for c in self.main.cases if c.worst.reasons[0].field in names), None)
         if not case or (self._window and case.worst.score <= self._window[2]):
             return
         if detector := insides.copy_window(self.main.engine, case.worst.key):

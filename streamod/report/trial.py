@@ -82,7 +82,7 @@ class Trial:
         self._cases_by_label: Counter[int] = Counter()
 
     def feed(self, records: Records, facts: Facts) -> Outcome:
-        self._waiting = Facts(*map(np.concatenate, zip(self._waiting, facts, strict=True)))
+        self._waiting = Facts._make(map(np.concatenate, zip(self._waiting, facts, strict=True)))
         return self._take(self.engine.judge(records))
 
     def finish(self) -> Outcome:
@@ -99,11 +99,11 @@ class Trial:
         if outcome.outliers or outcome.incidents or outcome.muted:
             self._follow_incidents(outcome)
         count = len(outcome.scores)
-        clock, labels, keys = (column[:count] for column in self._waiting)
+        facts = Facts._make(column[:count] for column in self._waiting)
         self._waiting = Facts._make(column[count:] for column in self._waiting)
-        self.scores.add(np.arange(count) + outcome.first_seq, clock, outcome.scores)
+        self.scores.add(np.arange(count) + outcome.first_seq, facts.clock, outcome.scores)
         if self._labelled and count:
-            self._grade(outcome, Facts(clock, labels, keys))
+            self._grade(outcome, facts)
         return outcome
 
     def _follow_incidents(self, outcome: Outcome) -> None:

@@ -54,11 +54,12 @@ def duration(seconds: float) -> str:
 def rate(count: float, seconds: float) -> str:
     """
     >>> rate(3, 7200), rate(500, 2), rate(1, 86_400 * 14)
-    ('1.5 an hour', '250 a second', '0.5 a week')
+    ('1.5 an hour', '250 a second', 'one in 14 days')
     """
-    units = (*_UNITS[::-1], ("week", 604_800))
-    unit, size = next((unit for unit in units if count * unit[1] >= seconds), units[-1])
-    return f"{brief(count * size / seconds)} {'an' if unit == 'hour' else 'a'} {unit}"
+    for unit, size in reversed(_UNITS):
+        if count * size >= seconds:
+            return f"{brief(count * size / seconds)} {'an' if unit == 'hour' else 'a'} {unit}"
+    return f"one in {duration(seconds / count)}"
 
 
 def moment(seconds: float) -> str:

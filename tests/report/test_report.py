@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from support.command import SPIKE, as_lines, healthy, json_lines, streamod
+from support.terminal import on_terminal
 
 MARKUP = r"</pre><script>alert(1)</script><img src=x> $\frac{$"
 
@@ -45,6 +46,15 @@ def test_an_input_is_never_written_over(tmp_path):
     (path := tmp_path / "in.jsonl").write_bytes(as_lines(healthy(9)))
     assert "is an input" in streamod("report", path, "-o", path, code=2).stderr
     assert path.read_bytes() == as_lines(healthy(9))
+
+
+def test_a_terminal_gets_a_progress_bar_and_the_grades(tmp_path):
+    rows = [*healthy(300), SPIKE | {"bad": True}, *healthy(99)]
+    (path := tmp_path / "in.jsonl").write_bytes(as_lines(rows))
+    with on_terminal("report", path, "-o", tmp_path / "page.html", "--label", "bad") as (_, seen):
+        seen.wait_for_exit()
+    assert b"####] 100%" in seen.raw
+    assert any("found 1 of 1 episode" in line and "ROC AUC 1.000" in line for line in seen.lines)
 
 
 @pytest.mark.browser
