@@ -188,36 +188,28 @@ def _score(
     table, main, local = signals.table, scales.main, scales.local
     main_room, local_room = make_room(main), make_room(local)
     for at in range(start, stop):
-        # A field that hardly ever moves has no coordinate, so its own strength must lead.
-        leading = backing = distance = factor = 0.0
+        alone = distance = factor = 0.0
         complete = points.shape[1] > 0
         for field in range(deviations.shape[1]):
-            alone = strength(table, field, deviations[at, field])
-            if table[REACH, field]:
-                backing = max(backing, alone)
-                complete &= not (table[NEEDED, field] and np.isnan(deviations[at, field]))
-            else:
-                leading = max(leading, alone)
+            deviation = deviations[at, field]
+            alone = max(alone, strength(table, field, deviation))
+            complete &= not (np.isnan(deviation) and table[NEEDED, field] and table[REACH, field])
         for link in range(len(links.fields)):
-            backing = max(
-                backing, strength(links.limits, link, parting(links, link, deviations, at))
-            )
+            alone = max(alone, strength(links.limits, link, parting(links, link, deviations, at)))
         # The point of a row that lacks a usual field is partly a guess.
         if complete:
             distance = measure(main, points[at], first_row + at, main_room)[0] + scales.slack
         if distance > scales.pruned_below:
             reach, radius = measure(local, points[at], first_row + at, local_room)
             factor = _local_factor(reach, radius, scales.local_slack, scales.local_radius)
-            factor /= scales.local_threshold
-        together = distance / scales.threshold
-        leading, backing = max(leading, together) / lift, max(backing, factor) / lift
-        out[1, at], out[2, at], out[3, at] = max(leading, backing), distance, max(together, factor)
-        leading, backing = leading / caution, backing / caution
-        # The distance ranks records best, so it leads. Below its threshold it is set against the
-        # median, which moves less between snapshots. The other scales show from near their own.
-        if leading <= 1:
-            leading = max(distance / (distance + 4 * scales.median), leading**6)
-        out[0, at] = max(leading, 1 + 0.3 * np.log10(backing) if backing > 1 else backing**6)
+        together = max(distance / scales.threshold, factor / scales.local_threshold)
+        out[1, at], out[2, at], out[3, at] = max(alone, together) / lift, distance, together
+        score = out[1, at] / caution
+        # Among ordinary records the distance ranks best. It is set against the median, which
+        # moves less between snapshots than a threshold. The rest show only from near their own.
+        if score <= 1:
+            score = max(distance / (distance + 4 * scales.median), score**6)
+        out[0, at] = score
 
 
 @kernel

@@ -16,7 +16,7 @@ STRICT_DEPTH = 13.8
 # The margin over the peaks thins this out to about one alarm a week on a heavy tail.
 _SECONDS_AN_ALARM = 2.8 * DAY
 # An outlier this many times past the threshold is a fault, not the far end of a healthy tail.
-DETACHED = 6.0
+DETACHED = 4.0
 
 # Peaks are taken from blocks of records, so that one long episode counts about once.
 BLOCK = 48
