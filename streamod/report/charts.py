@@ -276,7 +276,7 @@ def _value_scale(axes: Axes, spelling: str | None) -> None:
 
 def _formatter(spelling: str | None) -> ticker.Formatter:
     return ticker.FuncFormatter(
-        lambda value, _: shown(like(value, spelling)) if spelling else number(round(value, 12) + 0)
+        lambda value, _: shown(like(value, spelling)) if spelling else number(value + 0.0)
     )
 
 
