@@ -101,9 +101,9 @@ def river():
             None,
         ),
         ("LODA", lambda: anomaly.LODA(seed=0), None),
-        ("LocalOutlierFactor", anomaly.LocalOutlierFactor, 5000),
+        ("LocalOutlierFactor", anomaly.LocalOutlierFactor, 1500),
     ):
-        peers.score_and_learn(make(), records[:700])
+        peers.score_and_learn(make(), records[: 50 if count else 700])
         speed, scores = peers.score_and_learn(make(), records[:count])
         auc = roc_auc_score(labels[:count], scores)
         row(name, f"{len(scores):,}", f"{auc:.3f}", f"{speed:,.0f}")

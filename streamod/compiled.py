@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,9 +40,11 @@ def inlined(function: Function) -> Function:
 class _Cache(FunctionCache):  # type: ignore[misc]
     """A damaged file or a full disk costs a compilation, and no more."""
 
-    def load_overload(self, *arguments: object) -> object:
+    def load_overload(self, signature: object, context: object) -> object:
         try:
-            return super().load_overload(*arguments)
+            # Numba would also load all that compiling needs, a third of the time to start.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:
             with suppress(OSError):
                 self.flush()

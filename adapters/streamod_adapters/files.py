@@ -29,6 +29,9 @@ from streamod.state.position import FileMark, Partition, Position
 log = logging.getLogger("streamod")
 
 CHUNK_BYTES = 2**20
+# With keys, a batch must be large for each key to have more than a few records in it.
+_KEYED_CHUNK_BYTES = 8 * CHUNK_BYTES
+_REFILL = 0.005
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_BITS = 16 + zlib.MAX_WBITS
 # zlib gives back nothing from a call that meets damage, so calls are kept small.
@@ -46,6 +49,7 @@ class FileSource:
         self._paths = [os.fspath(path) for path in paths] or ["-"]
         sizes = [_size(path) for path in self._paths]
         self._total = None if None in sizes else sum(size or 0 for size in sizes)
+        self._chunk_bytes = _KEYED_CHUNK_BYTES if settings.key else CHUNK_BYTES
         self._resumable = bool(settings.state)
         self._earlier_marks: list[FileMark] = []
         self._marks: list[FileMark] = []
@@ -101,7 +105,7 @@ class FileSource:
 
     def _read(self, source: "_Input") -> Iterator[Event | None]:
         mark = (yield from self._resume(source)) if self._resumable and source.regular else None
-        chunk = source.read()
+        chunk = source.read(self._chunk_bytes)
         if mark and mark.ended and chunk is None:
             log.info("%s has nothing new since the saved state", _label(source.path))
             return
@@ -118,7 +122,7 @@ class FileSource:
                 yield Quiet(None)
             else:
                 yield None
-            chunk = source.read()
+            chunk = source.read(self._chunk_bytes)
         if source.damage:
             log.warning("%s %s. What came before that was read", _label(source.path), source.damage)
         yield FileEnded(whole=not source.damage)
@@ -167,10 +171,14 @@ class _Input:
     def ready(self, timeout: float) -> bool:
         return self.regular or bool(select.select([self._fd], [], [], timeout)[0])
 
-    def read(self, limit: int = CHUNK_BYTES) -> bytes | None:
+    def read(self, limit: int) -> bytes | None:
         """What is ready, up to the limit. None at the end."""
         parts, size = [], 0
-        while size < limit and (part := self._read_some(limit - size)):
+        while size < limit:
+            part = self._read_some(limit - size)
+            # A writer that had filled the pipe has more, and needs only a moment.
+            if not part and (self._at_end or size < CHUNK_BYTES // 2 or not self.ready(_REFILL)):
+                break
             parts.append(part)
             size += len(part)
         if not size and self._at_end:

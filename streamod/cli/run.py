@@ -23,6 +23,8 @@ def command(loaded: Loaded, files: tuple[str, ...]) -> None:
     --config file.
     """
     signals = Signals()
+    # Imports and batches make many objects and few cycles, so most collections would be waste.
+    gc.set_threshold(200_000)
 
     from streamod.cli.monitor import Monitor
     from streamod.cli.tally import Tally
@@ -35,9 +37,7 @@ def command(loaded: Loaded, files: tuple[str, ...]) -> None:
     if typing:
         messages.log.info("reading from the keyboard until Ctrl-D; name a file, or pipe one in")
     signals.on_first(daemon.stop)
-    # A batch makes many short-lived objects and no cycles, so the collector's passes are waste.
     gc.freeze()
-    gc.set_threshold(100_000)
     try:
         with Monitor(lambda: daemon.status, tally, status_line=not typing):
             daemon.run()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamod.arrays import Flags, Floats, Singles
+from streamod.arrays import Flags, Floats, Singles, only_rows
 from streamod.compiled import inlined, kernel
 from streamod.detection import calibration
 from streamod.detection.blame import Judged, explain
@@ -76,7 +76,7 @@ class AutoSnapshot:
             lens = fit_lens(signals, deviations, clock, normal, gap, rescale)
             averages = new_averages(lens)
             points = embed(signals, lens, averages, deviations, clock)
-            links = fit_links(signals.table, deviations.compress(normal, axis=0), strict)
+            links = fit_links(signals.table, only_rows(deviations, normal), strict)
         with EFFORT.rescoring():
             sampler = Sampler(points, np.flatnonzero(normal), strengths)
             scales = sampler.scales(lens, depth, strict, settings)

@@ -2,10 +2,10 @@
 
 import math
 
-import numpy as np
 from msgspec import Struct
 
 from streamod.arrays import Floats
+from streamod.compiled import borrowing
 
 DAY = 86_400.0
 # The chance that a named method calls a healthy record an outlier.
@@ -21,7 +21,7 @@ DETACHED = 4.0
 # Peaks are taken from blocks of records, so that one long episode counts about once.
 BLOCK = 48
 # The threshold is a margin over a low-ranking peak. The higher ones may be faults.
-_RANK, _MARGIN = 6, 1.5
+RANK, _MARGIN = 6, 1.5
 # It is also at least this many times the 90th percentile, which keeps plain noise quiet.
 _OVER_BULK = 2.5
 _BULK_DEPTH = math.log(10)
@@ -51,27 +51,28 @@ def block_size(rows: int) -> int:
     return min(BLOCK, max(rows // 16, 1))
 
 
-def peak_rank(blocks: np.ndarray | int) -> np.ndarray:
+@borrowing
+def peak_rank(blocks: int) -> int:
     """Which of the highest peaks to go by, counting from 1."""
-    return np.asarray(np.minimum(np.maximum(blocks // 4, 2), _RANK))
+    return min(max(blocks // 4, 2), RANK)
 
 
+@borrowing
 def threshold(
-    bulk: Floats, peak: Floats, rows: Floats, rank: np.ndarray, depth: float, least_slope: float
-) -> Floats:
+    bulk: float, peak: float, rows: int, rank: int, depth: float, least_slope: float
+) -> float:
     """Carry the tail from its 90th percentile, through the peak of that rank, out to `depth`.
 
     The tail is a Weibull's, a straight line in log value against log depth, so a light tail
     gets a near threshold and a heavy one a far one.
     """
-    peak_depth = np.log(np.maximum(rows / rank, 2))
-    with np.errstate(all="ignore"):
-        slope = np.log(peak / bulk) / np.log(np.maximum(peak_depth, 3.5) / _BULK_DEPTH)
-    slope = np.where(bulk > 0, np.fmin(np.fmax(slope, least_slope), 3), 1)
-    slope += _HEAVIER * np.maximum(slope - _LIGHT, 0)
-    reach = np.maximum(depth / peak_depth, 1) ** slope
-    reach = np.maximum(_MARGIN, _FAR_MARGIN * reach)
-    return np.asarray(np.maximum(_OVER_BULK * bulk, peak * reach) * (1 + _YOUTH / rows))
+    peak_depth, slope = math.log(max(rows / rank, 2)), 1.0
+    if bulk > 0:
+        slope = math.log(max(peak / bulk, 1)) / math.log(max(peak_depth, 3.5) / _BULK_DEPTH)
+        slope = min(max(slope, least_slope), 3)
+    slope += _HEAVIER * max(slope - _LIGHT, 0)
+    reach = max(_MARGIN, _FAR_MARGIN * math.pow(max(depth / peak_depth, 1), slope))
+    return max(_OVER_BULK * bulk, peak * reach) * (1 + _YOUTH / rows)
 
 
 class Budget(Struct):
@@ -95,5 +96,5 @@ class Budget(Struct):
         elif peak > 1:
             peaks.append((now, peak))
         heights = sorted((height for _, height in peaks), reverse=True)
-        self.peaks = [old for old in peaks if old[1] >= heights[: 4 * _RANK][-1]]
-        self.lift = heights[_RANK - 1] if len(heights) >= _RANK else 1.0
+        self.peaks = [old for old in peaks if old[1] >= heights[: 4 * RANK][-1]]
+        self.lift = heights[RANK - 1] if len(heights) >= RANK else 1.0

@@ -4,6 +4,7 @@ Independent records get one coordinate a field. A series also gets its recent sh
 in the day and the week.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from streamod.arrays import Flags, Floats, Ints, Singles
 from streamod.compiled import kernel
 from streamod.detection.calibration import DAY
 from streamod.detection.limits import ABOVE, BELOW, REACH, UNIT
+from streamod.detection.scaling import spread_out
 from streamod.detection.signals import Signals
 from streamod.detection.window import SLOW_GAP
 
@@ -25,11 +27,14 @@ _VALUE_WEIGHT = _TIME_WEIGHT = 1.5
 _MEMORY = 0.5
 # A heavy tail is bent by asinh until it ends this many units out. It would drown other fields.
 _TAMED = 20.0
-_KNEES = np.geomspace(1e3, 0.1, 60)
+_KNEES = np.geomspace(1e3, 0.1, 200)
+_FARTHEST_FOR_KNEE = _KNEES * np.sinh(_TAMED / _KNEES)
 # Weeks repeat if what the time of day leaves unexplained correlates so well from week to week,
 # and is this much of the spread.
 _WEEKLY, _WEEKLY_SIZE = 0.6, 0.2
 _HOURS = 168
+# Rows enough to tell a field's memory, or its spread.
+_LATELY = 1024
 _OUTERMOST = 1e15
 
 
@@ -57,19 +62,28 @@ def fit_lens(
         return Lens(
             fields, np.full((1, len(fields)), 1 / units.max(initial=1e-300)), straight, timeless
         )
-    usual = np.nan_to_num(deviations[normal][:, fields].clip(-farthest, farthest)) / units
-    if gap < SLOW_GAP and not (_correlation(usual[1:], usual[:-1]) > _MEMORY).any():
-        reach = _KNEES[:, None] * np.arcsinh(farthest / units / _KNEES[:, None])
-        knees = _KNEES[np.minimum((reach > _TAMED).sum(axis=0), len(_KNEES) - 1)]
-        return Lens(fields, 1 / units[None], knees * (farthest > _TAMED * units), timeless, True)
+    rows = np.flatnonzero(normal)
+
+    lately = _usual(deviations, rows[-_LATELY:], fields, farthest, units)
+    if gap < SLOW_GAP and not (_correlation(lately[1:], lately[:-1]) > _MEMORY).any():
+        knees = np.interp(farthest / units, _FARTHEST_FOR_KNEE, _KNEES) * (
+            farthest > _TAMED * units
+        )
+        return Lens(fields, 1 / units[None], knees, timeless, True)
 
     lens = Lens(fields, np.tile(1 / units, (ASPECTS, 1)), straight, timeless)
-    shapes = embed(signals, lens, new_averages(lens), deviations, clock)[normal]
+    shapes = embed(signals, lens, new_averages(lens), deviations, clock)
+    shapes = shapes[rows[spread_out(len(rows), _LATELY)]]
     # The least spread keeps an average that barely moves from being blown up.
     spreads = np.maximum(shapes.std(axis=0, dtype=float), 0.3).reshape(ASPECTS, -1)
     weights = lens.weights / spreads / np.sqrt(len(fields))
     weights[VALUE] *= _VALUE_WEIGHT
-    return Lens(fields, weights, straight, _calendar(usual, clock[normal]))
+    return Lens(
+        fields,
+        weights,
+        straight,
+        _calendar(lambda: _usual(deviations, rows, fields, farthest, units), clock[rows]),
+    )
 
 
 def new_averages(lens: Lens) -> Floats:
@@ -127,13 +141,13 @@ def deviation_of(lens: Lens, aspect: int, at: int, coordinates: np.ndarray) -> F
     return np.asarray(straight / lens.weights[aspect, at])
 
 
-def _calendar(usual: Floats, clock: Floats) -> Floats:
+def _calendar(usual: Callable[[], Floats], clock: Floats) -> Floats:
     """The time of day as a circle and, where weeks repeat, how busy that part of the week is."""
     if not clock[-1] - clock[0] >= 2 * DAY:
         return np.empty((_HOURS, 0))
     angles = 2 * np.pi * np.arange(_HOURS) / 24
     coordinates = [np.cos(angles), np.sin(angles)]
-    if clock[-1] - clock[0] >= 13 * DAY and (week := _week(usual, clock)) is not None:
+    if clock[-1] - clock[0] >= 13 * DAY and (week := _week(usual(), clock)) is not None:
         coordinates.append(week)
     return np.asarray(_TIME_WEIGHT * np.column_stack(coordinates))
 
@@ -158,10 +172,27 @@ def _means(rows: Floats, groups: Ints, count: int) -> Floats:
     return np.asarray(sums / np.maximum(np.bincount(groups, minlength=count), 1)[:, None])
 
 
+@kernel
+def _usual(deviations: Floats, rows: Ints, fields: Ints, farthest: Floats, units: Floats) -> Floats:
+    """Deviations in units, with none absent and none beyond the farthest that is usual."""
+    usual = np.empty((len(rows), len(fields)))
+    for row in range(len(rows)):
+        for at in range(len(fields)):
+            value = deviations[rows[row], fields[at]]
+            cut = max(-farthest[at], min(value, farthest[at])) if value == value else 0.0
+            usual[row, at] = cut / units[at]
+    return usual
+
+
+@kernel
 def _correlation(one: Floats, other: Floats) -> Floats:
     """For each column."""
-    one, other = one - one.mean(axis=0), other - other.mean(axis=0)
-    together, first, second = (
-        np.einsum("ij,ij->j", a, b) for a, b in ((one, other), (one, one), (other, other))
-    )
-    return np.asarray(together / np.sqrt(first * second + 1e-12))
+    correlations, count = np.empty(one.shape[1]), len(one)
+    for at in range(one.shape[1]):
+        a = b = aa = bb = ab = 0.0
+        for row in range(count):
+            x, y = one[row, at], other[row, at]
+            a, b, aa, bb, ab = a + x, b + y, aa + x * x, bb + y * y, ab + x * y
+        spreads = (aa - a * a / count) * (bb - b * b / count)
+        correlations[at] = (ab - a * b / count) / np.sqrt(abs(spreads) + 1e-12)
+    return correlations

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from streamod.arrays import Floats
-from streamod.compiled import inlined
-from streamod.detection.calibration import block_size, peak_rank, threshold
+from streamod.compiled import inlined, kernel
+from streamod.detection.calibration import RANK, block_size, peak_rank, threshold
 from streamod.detection.scaling import WOBBLE, spread_out
 
 # Rows of a table of limits. REACH is how far out the quantity usually gets, or 0 if it hardly
@@ -23,33 +23,60 @@ _ZEROS = 500
 _SAMPLE = 1024
 
 
-def fit_limits(series: Floats, depth: float) -> Floats:
-    """`series` is [quantity, row], NaN where absent. All the quantities share one `depth`."""
-    fields, rows = np.arange(len(series)), series.shape[1]
-    known = ~np.isnan(series)
-    counts = np.maximum(known.sum(axis=1), 1)
-    ordered = np.sort(series if 2 * counts.min() < rows else series[:, spread_out(rows, _SAMPLE)])
-    places = (np.array([[0.1], [0.5], [0.9]]) * (~np.isnan(ordered)).sum(axis=1)).astype(int)
-    low, centre, high = np.nan_to_num(ordered[fields, places])
+def fit_limits(rows: Floats, depth: float) -> Floats:
+    """`rows` is [row, quantity], NaN where absent. All the quantities share one `depth`."""
+    ordered = rows.take(spread_out(len(rows), _SAMPLE), axis=0).T.copy()
+    ordered.sort()
+    if np.isnan(ordered[:, ordered.shape[1] // 2]).any():
+        # A sample would hold too little of a quantity that is mostly absent.
+        ordered = np.sort(rows.T.copy())
+    return _limits(rows, ordered, block_size(len(rows)), depth + math.log(len(ordered)))
 
-    series = series - centre[:, None]
-    starts = np.arange(0, rows, block_size(rows))
-    # [below or above, quantity, block], farthest first.
-    peaks = np.fmax([-np.fmin.reduceat(series, starts, 1), np.fmax.reduceat(series, starts, 1)], 0)
-    peaks = np.sort(peaks)[:, :, ::-1]
-    rank = peak_rank(np.minimum(len(starts), counts))
-    # The single farthest peak may be a fault that nothing has judged yet.
-    second, usual = peaks[:, :, 1], peaks[:, fields, rank - 1]
-    bulk = np.array([centre - low, high - centre])
-    # A quantity that seldom stirs has no tail. What it has done twice is its measure.
-    peak = np.where(usual > 0, usual, second)
-    limits = threshold(bulk, peak, counts, rank, depth + math.log(len(series)), _LEAST_SLOPE)
 
-    spread = np.abs(series.clip(-second[0, :, None], second[1, :, None])).sum(axis=1, where=known)
-    unit = np.maximum(spread / counts, WOBBLE * np.abs(centre))
-    below, above = np.maximum(limits, _LEAST_LIMIT * unit)
-    reach = second.max(axis=0) * usual.any(axis=0)
-    return np.array([centre, below, above, unit, reach, np.log(counts) / math.log(_ZEROS)])
+@kernel
+def _limits(rows: Floats, ordered: Floats, block: int, depth: float) -> Floats:
+    table, peaks = np.empty((FIGURES, len(ordered))), np.empty((2, RANK))
+    for field in range(len(ordered)):
+        known = 0
+        for value in ordered[field]:
+            known += value == value
+        centre = ordered[field, known // 2] if known else 0.0
+        count = _block_peaks(rows, field, centre, block, peaks)
+        rank = peak_rank(min(len(rows) // block, count))
+        # The single farthest peak may be a fault that nothing has judged yet.
+        below, above, spread = peaks[0, 1], peaks[1, 1], 0.0
+        for row in range(len(rows)):
+            gap = rows[row, field] - centre
+            spread += abs(max(-below, min(gap, above))) if gap == gap else 0.0
+        unit = max(spread / count, WOBBLE * abs(centre))
+        for side in range(2):
+            bulk = abs(ordered[field, int((0.1 + 0.8 * side) * known)] - centre) if known else 0.0
+            # A quantity that seldom stirs has no tail. What it has done twice is its measure.
+            peak = peaks[side, rank - 1] if peaks[side, rank - 1] else peaks[side, 1]
+            limit = threshold(bulk, peak, count, rank, depth, _LEAST_SLOPE)
+            table[BELOW + side, field] = max(limit, _LEAST_LIMIT * unit)
+        table[CENTRE, field], table[UNIT, field] = centre, unit
+        table[REACH, field] = max(below, above) * (peaks[0, rank - 1] + peaks[1, rank - 1] > 0)
+        table[FROM_ZERO, field] = math.log(count) / math.log(_ZEROS)
+    return table
+
+
+@inlined
+def _block_peaks(rows: Floats, field: int, centre: float, block: int, peaks: Floats) -> int:
+    """Write the farthest peaks below and above, in order. Returns the values seen, at least 1."""
+    count = 0
+    for rank in range(RANK):
+        peaks[0, rank] = peaks[1, rank] = 0
+    for start in range(0, len(rows), block):
+        below = above = 0.0
+        for row in range(start, min(start + block, len(rows))):
+            gap = rows[row, field] - centre
+            count += gap == gap
+            below, above = -gap if -gap > below else below, gap if gap > above else above
+        for rank in range(RANK):
+            peaks[0, rank], below = max(peaks[0, rank], below), min(peaks[0, rank], below)
+            peaks[1, rank], above = max(peaks[1, rank], above), min(peaks[1, rank], above)
+    return max(count, 1)
 
 
 @inlined

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamod.arrays import Floats, Ints
-from streamod.compiled import inlined
+from streamod.compiled import inlined, kernel
 from streamod.detection.limits import ABOVE, BELOW, CENTRE, FIGURES, REACH, UNIT, fit_limits
 from streamod.detection.scaling import spread_out
+from streamod.detection.signals import NEEDED
 
 # A field is linked if the others explain all but this share of its variance.
 _UNEXPLAINED = 0.1
@@ -30,17 +31,11 @@ class Links(NamedTuple):
 def fit_links(limits: Floats, deviations: Floats, depth: float) -> Links:
     """`deviations` is [row, field], of the normal rows."""
     none = Links(np.empty(0, int), np.empty((0, limits.shape[1])), np.empty((FIGURES, 0)))
-    if limits.shape[1] < 2:
-        return none
-    sample = deviations[spread_out(len(deviations), _SAMPLE)]
-    used = np.flatnonzero((limits[REACH] > 0) & (np.isnan(sample).mean(axis=0) < 0.01))
+    used = np.flatnonzero((limits[REACH] > 0) & (limits[NEEDED] > 0))
     if not 2 <= len(used) <= min(_MAX_FIELDS, len(deviations) // _ROWS_A_FIELD):
         return none
-    reach = limits[REACH, used]
-    scaled = np.nan_to_num(sample[:, used].clip(-reach, reach)) / reach
-    scaled -= scaled.mean(axis=0)
-    # Not a matrix product, whose rounding may depend on the number of threads.
-    covariance = np.einsum("ri,rj->ij", scaled, scaled)
+    reach, sample = limits[REACH, used], spread_out(len(deviations), _SAMPLE)
+    covariance = _covariance(deviations, sample, used, reach)
     variances = covariance.diagonal() + 1e-9
     precision = np.linalg.inv(covariance + np.diag(1e-3 * variances))
     linked = np.flatnonzero(precision.diagonal() * variances > 1 / _UNEXPLAINED)
@@ -49,9 +44,30 @@ def fit_links(limits: Floats, deviations: Floats, depth: float) -> Links:
     fields, weights = used[linked], np.zeros((len(linked), limits.shape[1]))
     weights[:, used] = precision[linked] / reach
     weights /= weights[np.arange(len(linked)), fields][:, None]
-    gaps = fit_limits(np.einsum("lf,rf->lr", weights[:, used], deviations[:, used]), depth)
+    gaps = fit_limits(
+        np.einsum("lf,rf->rl", weights[:, used], deviations[:, used], order="C"), depth
+    )
     gaps[[BELOW, ABOVE]] = np.maximum(gaps[[BELOW, ABOVE]], _LEAST_BREAK * limits[UNIT, fields])
     return Links(fields, weights, gaps)
+
+
+@kernel
+def _covariance(deviations: Floats, sample: Ints, used: Ints, reach: Floats) -> Floats:
+    """In units of reach. It is no matrix product, whose rounding may depend on the threads."""
+    width = len(used)
+    products, sums, scaled = np.zeros((width, width)), np.zeros(width), np.empty(width)
+    for row in sample:
+        for at in range(width):
+            value = deviations[row, used[at]] / reach[at]
+            scaled[at] = max(-1.0, min(value, 1.0)) if value == value else 0.0
+            sums[at] += scaled[at]
+        for one in range(width):
+            for other in range(width):
+                products[one, other] += scaled[one] * scaled[other]
+    for one in range(width):
+        for other in range(width):
+            products[one, other] -= sums[one] * sums[other] / len(sample)
+    return products
 
 
 @inlined

@@ -58,9 +58,11 @@ class Sampler:
         self._points, self._normal = points, normal
         self._sample = normal[spread_out(len(normal), _REFERENCE)]
         # The tail is among the rows that were strangest on arrival, so only they are rescored.
-        count, keys = min(_STRANGEST, len(normal)), strengths[normal]
-        cut = np.partition(keys, -count)[-count]
-        self._strangest = np.concatenate([normal[keys > cut], normal[keys == cut]])[:count]
+        self._strangest = normal[:0]
+        if len(normal) > _CALIBRATION:
+            keys = strengths[normal]
+            cut = np.partition(keys, -_STRANGEST)[-_STRANGEST]
+            self._strangest = np.concatenate([normal[keys > cut], normal[keys == cut]])[:_STRANGEST]
 
     def reference(self) -> Singles:
         """[coordinate, row] of the normal records that explanations quote."""
@@ -84,12 +86,14 @@ class Sampler:
 
     def _of_records(self, depth: float, settings: Detection) -> Scales:
         points, rows = self._points, self._sample
-        local = make_view(points, rows[spread_out(len(rows), _THIN)], settings.neighbors)
-        local.radii[:] = own = measure_rows(local, points, local.rows)[0]
+        thin = spread_out(len(rows), _THIN)
+        local = make_view(points, rows[thin], settings.neighbors)
+        measured = np.concatenate([rows, self._strangest])
+        distances, neighbors = measure_rows(local, points, measured)
+        local.radii[:] = own = distances[thin]
+        radii = own[neighbors].mean(axis=1)
         # Among copies all radii are 0, and the step to the next value must not be a vast ratio.
         local_slack = float(0.02 * own.mean() + 0.002 + (own == 0).mean())
-        measured = np.concatenate([rows, self._strangest])
-        distances, radii = measure_rows(local, points, measured)
         local_radius = float(own.mean()) + local_slack
         factors = local_factor(distances, radii, local_slack, local_radius)
         local_threshold = self._threshold(factors, measured, depth)[1]
@@ -113,19 +117,19 @@ class Sampler:
             pruned_share=pruned,
         )
 
-    def _calibrate(self, view: View, slack: float, depth: float) -> tuple[list[float], float]:
+    def _calibrate(self, view: View, slack: float, depth: float) -> tuple[Floats, float]:
         sample = self._normal[spread_out(len(self._normal), _CALIBRATION)]
         rows = np.concatenate([sample, self._strangest])
         return self._threshold(measure_rows(view, self._points, rows)[0] + slack, rows, depth)
 
-    def _threshold(self, values: Floats, rows: Ints, depth: float) -> tuple[list[float], float]:
+    def _threshold(self, values: Floats, rows: Ints, depth: float) -> tuple[Floats, float]:
         """The sample's values in order, and the threshold. The strangest rows come last."""
         count = len(self._normal)
-        bulk = np.sort(values[: -len(self._strangest)])
+        bulk = np.sort(values[: len(values) - len(self._strangest)])
         blocks = np.searchsorted(self._normal, rows) // calibration.block_size(count)
         peaks = np.zeros(blocks.max() + 1)
         np.maximum.at(peaks, blocks, values)
         rank = calibration.peak_rank(len(peaks))
         high, peak = bulk[int(0.9 * len(bulk))], np.sort(peaks)[-rank]
-        threshold = calibration.threshold(high, peak, np.array(count), rank, depth, _LEAST_SLOPE)
-        return bulk.tolist(), float(threshold)
+        threshold = calibration.threshold(high, peak, count, rank, depth, _LEAST_SLOPE)
+        return bulk, threshold

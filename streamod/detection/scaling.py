@@ -60,7 +60,7 @@ class Scaling(NamedTuple):
         return _coordinates(np.require(values, np.float64, ["C", "W"]), self.centres, self.units)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def spread_out(rows: int, count: int) -> Ints:
     """Up to `count` row numbers that cover the range evenly and keep step with no period."""
     if rows <= count:

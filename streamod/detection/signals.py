@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamod.arrays import Flags, Floats, Ints
+from streamod.arrays import Flags, Floats, Ints, only_rows
 from streamod.compiled import kernel
 from streamod.detection.limits import ABOVE, BELOW, CENTRE, FIGURES, fit_limits
 from streamod.detection.scaling import spread_out
@@ -62,14 +62,16 @@ def fit_signals(
         table[COUNTER] = counting[columns]
 
     def settled() -> Floats:
-        rows = follow(signals, new_memory(signals), values, clock, normal)[0]
-        return np.ascontiguousarray(rows.compress(normal, axis=0).T)
+        return only_rows(follow(signals, new_memory(signals), values, clock, normal)[0], normal)
 
-    series = settled()
-    if counters is not None and (drifting := _drifting(series, gap)).any():
+    rows, share = settled(), _DRIFTING if gap < SLOW_GAP else _DRIFTING_SLOWLY
+    if (
+        counters is not None
+        and (drifting := _drifting(rows, spread_out(count, _SAMPLE), share)).any()
+    ):
         table[DRIFT_RATE] = min(1 / (_BASELINE_SPAN * count), 0.25) * drifting
-        series = settled()
-    table[:FIGURES] = fit_limits(series, depth)
+        rows = settled()
+    table[:FIGURES] = fit_limits(rows, depth)
     return signals
 
 
@@ -134,16 +136,29 @@ def _survey(values: Floats, normal: Flags) -> tuple[Ints, Flags]:
     return present, counting
 
 
-def _drifting(series: Floats, gap: float) -> Flags:
+@kernel
+def _drifting(rows: Floats, sample: Ints, share: float) -> Flags:
     """Fields whose level differs between the quarters of the window, as noise and cycles do not."""
-    size = min(series.shape[1], _SAMPLE) // 4
-    quarters = series[:, spread_out(series.shape[1], 4 * size)].reshape(len(series), 4, size)
-    known = ~np.isnan(quarters)
-    counts = known.sum(axis=2)
-    with np.errstate(all="ignore"):
-        means = quarters.sum(axis=2, where=known) / counts
-        squares = np.square(quarters - means.mean(axis=1)[:, None, None])
-        whole = squares.sum(axis=(1, 2), where=known) / counts.sum(axis=1)
+    drifting, quarters = np.empty(rows.shape[1], np.bool_), np.empty((2, 4))
+    for field in range(rows.shape[1]):
+        origin, squares = np.nan, 0.0
+        for quarter in range(4):
+            count, total = 0, 0.0
+            for row in sample[quarter * len(sample) // 4 : (quarter + 1) * len(sample) // 4]:
+                if np.isnan(origin):
+                    origin = rows[row, field]
+                gap = rows[row, field] - origin
+                if gap == gap:
+                    count, total, squares = count + 1, total + gap, squares + gap * gap
+            quarters[0, quarter], quarters[1, quarter] = count, total
+        counted = mean = between = 0.0
+        fewest = np.inf
+        for quarter in range(4):
+            counted, mean = counted + quarters[0, quarter], mean + quarters[1, quarter]
+            fewest = min(fewest, quarters[0, quarter])
+        mean /= counted
+        for quarter in range(4):
+            between += (quarters[1, quarter] / quarters[0, quarter] - mean) ** 2 / 4
         # The means of few values differ by chance.
-        least = (_DRIFTING if gap < SLOW_GAP else _DRIFTING_SLOWLY) ** 2 + 3 / counts.min(axis=1)
-        return np.asarray(means.var(axis=1) > least * whole)
+        drifting[field] = between > (share**2 + 3 / fewest) * (squares / counted - mean**2)
+    return drifting

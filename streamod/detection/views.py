@@ -40,10 +40,10 @@ def make_view(
     return View(build_tree(points[rows] * scale), rows, np.zeros(len(rows)), scale, k, zone)
 
 
-def measure_rows(view: View, points: Singles, rows: Ints) -> Floats:
-    """For these rows of the window: [mean distance to their neighbours, the neighbours' radius]."""
-    out = np.empty((2, len(rows)))
-    in_parallel(_measure_rows, len(rows), search_cost(view), view, points, rows, out)
+def measure_rows(view: View, points: Singles, rows: Ints) -> tuple[Floats, Indices]:
+    """For these rows of the window: the mean distance to their neighbours, and those neighbours."""
+    out = np.empty(len(rows)), np.empty((len(rows), view.k), np.int32)
+    in_parallel(_measure_rows, len(rows), search_cost(view), view, points, rows, *out)
     return out
 
 
@@ -64,7 +64,10 @@ def make_room(view: View) -> Room:
 
 @borrowing
 def measure(view: View, point: Singles, row: int, room: Room) -> tuple[float, float]:
-    """The mean distance to the k nearest points, and the mean of their radii."""
+    """The mean distance to the k nearest points, and the mean of their radii.
+
+    The points are left at the start of `room.indices`.
+    """
     query, indices, squares, scratch = room
     for at in range(len(query)):
         query[at] = point[at] * view.weights[at]
@@ -78,6 +81,7 @@ def measure(view: View, point: Singles, row: int, room: Room) -> tuple[float, fl
             if count < view.k and other >= 0 and abs(view.rows[other] - row) > view.zone:
                 distance += np.sqrt(squares[rank])
                 radius += view.radii[other]
+                indices[count] = other
                 count += 1
         if count == view.k or wanted == len(indices):
             return distance / max(count, 1), radius / max(count, 1)
@@ -86,8 +90,16 @@ def measure(view: View, point: Singles, row: int, room: Room) -> tuple[float, fl
 
 @kernel
 def _measure_rows(
-    view: View, points: Singles, rows: Ints, out: Floats, start: int, stop: int
+    view: View,
+    points: Singles,
+    rows: Ints,
+    distances: Floats,
+    neighbors: Indices,
+    start: int,
+    stop: int,
 ) -> None:
     room = make_room(view)
     for at in range(start, stop):
-        out[0, at], out[1, at] = measure(view, points[rows[at]], rows[at], room)
+        distances[at] = measure(view, points[rows[at]], rows[at], room)[0]
+        for rank in range(view.k):
+            neighbors[at, rank] = room.indices[rank]

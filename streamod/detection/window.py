@@ -16,6 +16,8 @@ FEWEST_JUDGED = 8
 # the default method keeps enough of one to know its days and weeks, and rescores it daily.
 SLOW_GAP = 10.0
 _DAY, _SLOW_DAYS, _SLOW_MOST = 86_400, 21, 32_768
+# After this many windows, the default method is rescored once a window and not twice.
+_MATURE = 8
 # A pause in the stream, or a false timestamp, cannot shrink a window of some duration below this.
 _FEWEST = 256
 
@@ -68,7 +70,8 @@ class Window(Struct):
             self.values, self.clock, self.strengths, self.labels = (
                 _resized(array, self.length, room) for array in self._arrays()
             )
-        self.values = widened(self.values, values.shape[1])
+        if values.shape[1] > self.values.shape[1]:
+            self.values = widened(self.values, values.shape[1])
         self.values[rows], self.clock[rows] = values, clock
         self.strengths[rows], self.labels[rows] = strengths, labels
         self.length += len(values)
@@ -76,7 +79,7 @@ class Window(Struct):
 
     def slide(self, settings: Detection, gap: float, now: float) -> None:
         """Drop the rows that have grown too old, and set the next rescoring."""
-        window, slide = _spans(settings, gap, timed=not math.isnan(now))
+        window, slide = _spans(settings, gap, not math.isnan(now), self.total)
         if math.isnan(self.first_time):
             self.first_time = float(np.fmin.reduce(self.clock[: self.length]))
         self.capacity = records = window.records or MAX_WINDOW
@@ -100,7 +103,7 @@ class Window(Struct):
         return self.values, self.clock, self.strengths, self.labels
 
 
-def _spans(settings: Detection, gap: float, timed: bool) -> tuple[Span, Span]:
+def _spans(settings: Detection, gap: float, timed: bool, total: int) -> tuple[Span, Span]:
     """The window and the slide in force. Without a clock, a duration counts as unset."""
     window, slide = (
         span if span and (timed or span.records) else None
@@ -112,7 +115,7 @@ def _spans(settings: Detection, gap: float, timed: bool) -> tuple[Span, Span]:
         window = Span(min(max(_SLOW_DAYS * day, DEFAULT_WINDOW), _SLOW_MOST), None)
         slide = slide or Span(min(max(day, WARM_UP), DEFAULT_WINDOW // 2), None)
     records, seconds = window = window or Span(DEFAULT_WINDOW, None)
-    parts = 2 if auto and records else 4
+    parts = 4 if not auto or not records else 2 if total < _MATURE * records else 1
     return window, slide or Span(records and max(records // parts, 1), seconds and seconds / parts)
 
 

@@ -11,8 +11,9 @@ from streamod.outcome import Outlier
 _CALMS = 24
 # From its third coming on, its calm is multiplied each time, up to a day.
 _FACTOR, _MAX_FLAPS = 8, 4
-# Only strong outliers of like size flap. Mild ones that recur raise the threshold instead.
-_ALIKE = 4.0
+# Only strong outliers begin to flap, since mild ones that recur raise the threshold instead. One
+# that is this much worse than the last is news.
+_WORSE = 4.0
 _MAX_REMEMBERED = 1024
 
 
@@ -33,8 +34,9 @@ class Flapping(Struct):
         last = self.last.get((outlier.key, subject))
         if not last or now >= last.forgotten_at:
             return 0
-        alike = last.worst_score / _ALIKE < outlier.score < last.worst_score * _ALIKE
-        return min(last.flaps + 1, _MAX_FLAPS) if alike and outlier.score > DETACHED else 0
+        strong = outlier.score > DETACHED or last.flaps > 1
+        no_worse = outlier.score < _WORSE * last.worst_score
+        return min(last.flaps + 1, _MAX_FLAPS) if strong and no_worse else 0
 
     def stretch(
         self, outlier: Outlier, subject: str, flaps: int, now: float, calm: float, timed: bool
@@ -42,7 +44,7 @@ class Flapping(Struct):
         """Note an outlier, and return the calm that its incident now needs to resolve."""
         longest = max(calm, DAY) if timed else _CALMS * calm
         stretched = min(calm * float(_FACTOR ** max(flaps - 1, 0)), longest)
-        if outlier.score <= DETACHED:
+        if outlier.score <= DETACHED and not flaps:
             return calm
         last, worst = self.last.pop((outlier.key, subject), None), outlier.score
         if last and now < last.forgotten_at:

@@ -65,8 +65,10 @@ def _span(seconds: float | str | None) -> str:
     if not isinstance(seconds, int | float):
         return _plain(seconds)
     units = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1), ("ms", 0.001))
-    unit, size = next((unit for unit in units if seconds >= 2 * unit[1]), units[-1])
-    return f"{seconds / size:.3g} {unit}"
+    unit, size = next(
+        (unit for unit in units if seconds >= unit[1] * (1 if unit[1] <= 1 else 2)), units[-1]
+    )
+    return f"{_plain(float(f'{seconds / size:.3g}'))} {unit}"
 
 
 def _short(text: str) -> str:

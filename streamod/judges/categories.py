@@ -38,6 +38,10 @@ class Category(Struct):
         if absent.any():
             absent = np.equal(texts, None)  # type: ignore[call-overload]
             unknown = np.flatnonzero((ids < 0) & ~absent)
+            if len(self.ids) == MAX_VALUES:
+                # Only a long value, which is known by its start, can still be found.
+                lengths = np.fromiter(map(len, texts[unknown]), np.int64, len(unknown))
+                ids[unknown], unknown = _ABSENT, unknown[lengths > _LONGEST]
             before = self.seen + np.cumsum(~absent)[unknown] - 1
             for row, seen in zip(unknown.tolist(), before.tolist(), strict=True):
                 value = values[row][:_LONGEST]
@@ -45,7 +49,7 @@ class Category(Struct):
                     self._meet(name, value, row, seen, notes)
                 ids[row] = self.ids.get(value, _ABSENT)
             if learn and len(self.ids) == MAX_VALUES:
-                notes.folded["categories"] += int((ids[unknown] < 0).sum())
+                notes.folded["categories"] += int(((ids < 0) & ~absent).sum())
         if learn:
             self.seen += len(ids) - int(np.count_nonzero(absent))
         for shift in self.shares.update(ids, clock, len(self.ids), notes.caution, learn):

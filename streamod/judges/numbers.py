@@ -24,11 +24,10 @@ class NumberJudge(Struct):
         judgement, hurried = Judgement(np.zeros(len(batch))), not self.started
         self.started |= learn
         values, clock, names = batch.numbers, batch.clock, batch.number_names
-        absent = np.isnan(values)
         rows = np.arange(len(batch))
-        if absent.any() or not names:
+        if not names or np.count_nonzero(np.isnan(values[:, 0])):
             # A record without numbers, such as a plain log line, takes no place in the window.
-            rows = np.flatnonzero(~absent.all(axis=1))
+            rows = np.flatnonzero(~np.isnan(values).all(axis=1))
             values, clock, seqs = values[rows], clock[rows], seqs[rows]
         ranked = settings.emit == "windows"
         verdicts = self.detector.update(

@@ -97,8 +97,11 @@ def _silence(seconds: float, usual: float) -> Finding:
 
 @cache
 def _for_rates(sensitivity: float) -> Detection:
-    """The user's window and slide count records, not buckets."""
-    return Detection(sensitivity=sensitivity)
+    """The user's window and slide count records, not buckets.
+
+    A rate must also be far off twice running, so the detector's own bar can be lower.
+    """
+    return Detection(sensitivity=sensitivity + 3)
 
 
 @kernel
