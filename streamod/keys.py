@@ -10,6 +10,8 @@ from streamod.series import Series
 
 # Memory is checked at every multiple of this many records, so a replay evicts the same keys.
 EPOCH = 65_536
+# The rest of `--memory` is for the program and the batch in hand.
+_KEYS_SHARE = 0.6
 
 
 def split_by_key(rows: Rows, keys: Texts | None) -> Iterator[tuple[str | None, Rows]]:
@@ -34,7 +36,7 @@ def evict(series: dict[str | None, Series], seq: int, width: int, megabytes: int
     flood of one-off keys cannot push out a busy one, and a key that was busy once still ages.
     """
     sizes = {key: one.size(width) for key, one in series.items()}
-    excess, before = sum(sizes.values()) - megabytes * 2**20, len(series)
+    excess, before = sum(sizes.values()) - int(_KEYS_SHARE * megabytes * 2**20), len(series)
     if excess <= 0:
         return 0
 

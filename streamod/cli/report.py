@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import shlex
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
@@ -15,21 +14,18 @@ from streamod.cli import messages
 from streamod.cli.messages import counted, log
 from streamod.cli.options import names_in, settings_command
 from streamod.errors import StreamodError, UsageError
-from streamod.settings import Settings, declared
+from streamod.settings import declared
 from streamod.settings.detection import Detection, Method
 from streamod.settings.load import Loaded
 from streamod.settings.reading import Reading
 from streamod_adapters.stdio.stream import stderr, stdout
 
 if TYPE_CHECKING:
-    from streamod.parsing.reader import Parsed
     from streamod.report.trial import Trial
-    from streamod_adapters.files import FileSource
 
 _JUDGING = names_in(Reading, Detection) - {"top"}
 # The other settings of `run` are taken too, so that its command line can be tried as it stands.
-# Only `--label` means something else here.
-_USED = declared().keys() - {"label"}
+_USED = set(declared())
 _IDLE = _USED - _JUDGING - {"log_format", "log_level"}
 
 
@@ -60,6 +56,7 @@ def command(
     """
     methods = _methods(compare)
 
+    from streamod.cli.replay import replay
     from streamod.cli.tally import Tally
     from streamod.report.study import Study
     from streamod_adapters.files import FileSource
@@ -72,7 +69,7 @@ def command(
     messages.announce_compiling()
     study = Study(settings, label, methods)
     with closing(source):
-        for file, parsed in _read(source, settings):
+        for file, parsed in replay(source, settings):
             for outcome in study.feed(parsed, file):
                 tally.send(outcome)
                 _show_progress(source.status().progress, counted(tally.records, "record"))
@@ -120,28 +117,6 @@ def _check_output(path: Path, files: tuple[str, ...]) -> None:
     inputs = (os.fstat(0) if file == "-" else Path(file).stat() for file in files)
     if path.is_file() and any(os.path.samestat(path.stat(), status) for status in inputs):
         raise UsageError(f"{path} is an input, so the page must not be written over it")
-
-
-def _read(source: "FileSource", settings: Settings) -> "Iterator[tuple[str | None, Parsed]]":
-    from streamod.daemon.ports import Chunk, Exhausted, FileBegan, FileEnded
-    from streamod.parsing.framing import Cutter
-    from streamod.parsing.reader import Reader
-
-    reader, file = Reader(), None
-    source.start(None, None)
-    while True:
-        for event in source.poll(1.0, paused=False):
-            match event:
-                case FileBegan():
-                    file = event.name
-                case Chunk():
-                    yield file, reader.feed(event.data, settings)
-                case FileEnded():
-                    if not event.whole:  # half a line is dropped, as half a number would mislead
-                        reader.cutter = Cutter()
-                    yield file, reader.end_input(settings)
-                case Exhausted():
-                    return
 
 
 def _show_progress(progress: tuple[int, int] | None, text: str) -> None:

@@ -56,33 +56,13 @@ def command(loaded: Loaded, file: str) -> None:
 
 
 def _read(file: str, settings: Settings, tally: "Tally") -> list["Records"]:
-    from streamod.daemon.ports import Chunk, Exhausted, FileEnded
+    from streamod.cli.replay import replay
     from streamod.outcome import Outcome
-    from streamod.parsing.reader import Reader
     from streamod_adapters.files import FileSource
 
-    source, reader = FileSource([file], settings), Reader()
-    batches: list[Records] = []
-    source.start(None, None)
-    while True:
-        for event in source.poll(1.0, paused=False):
-            match event:
-                case Chunk():
-                    parsed = reader.feed(event.data, settings)
-                case FileEnded(whole=True):
-                    parsed = reader.end_input(settings)
-                case FileEnded():
-                    parsed = reader.flush(settings)
-                case Exhausted():
-                    return batches
-                case _:
-                    continue
-            batches.append(parsed.records)
-            tally.send(
-                Outcome(
-                    file=None if file == "-" else file,
-                    records=len(parsed.records),
-                    rejections=parsed.rejections,
-                    notes=parsed.notes,
-                )
-            )
+    batches = []
+    for name, parsed in replay(FileSource([file], settings), settings):
+        batches.append(parsed.records)
+        count, notes = len(parsed.records), parsed.notes
+        tally.send(Outcome(file=name, records=count, rejections=parsed.rejections, notes=notes))
+    return batches

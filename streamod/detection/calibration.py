@@ -30,6 +30,8 @@ _BULK_DEPTH = math.log(10)
 _LIGHT, _HEAVIER, _FAR_MARGIN = 0.8, 0.8, 1.3
 # A window of this many rows has shown only some of what is normal, so its threshold is doubled.
 _YOUTH = 64
+# A slow metric's thresholds start this much higher again, and come down over two days.
+_NEWNESS = 2.0
 
 
 def fence(ordered: Floats) -> float:
@@ -84,17 +86,24 @@ class Budget(Struct):
     # [when, strength against the unraised threshold], oldest first.
     peaks: list[tuple[float, float]] = []
     lift: float = 1.0
+    # The part of the lift that is owed to a metric's not having shown whole days yet.
+    newness: float = 1.0
 
-    def note(self, strengths: Floats, now: float, total: int) -> None:
-        """Take one slide's strengths, which were measured against the raised threshold."""
+    def note(self, strengths: Floats, now: float, total: int, age: float | None) -> None:
+        """Take one slide's strengths, which were measured against the raised threshold.
+
+        `age` is the seconds that a slow metric has run, or None for any other stream.
+        """
         timed = not math.isnan(now)
         now, horizon, apart = (now, 14 * DAY, 900.0) if timed else (total, 1e6, 1.0)
         peak = self.lift * float(strengths.max(initial=0, where=strengths <= DETACHED))
         peaks = [old for old in self.peaks if 0 <= now - old[0] < horizon]
+        peak /= self.newness
         if peak > 1 and peaks and now - peaks[-1][0] < apart:
             peaks[-1] = peaks[-1][0], max(peaks[-1][1], peak)
         elif peak > 1:
             peaks.append((now, peak))
         heights = sorted((height for _, height in peaks), reverse=True)
         self.peaks = [old for old in peaks if old[1] >= heights[: 4 * RANK][-1]]
-        self.lift = heights[RANK - 1] if len(heights) >= RANK else 1.0
+        self.newness = 1.0 if age is None else 1 + _NEWNESS * max(1 - age / (2 * DAY), 0)
+        self.lift = self.newness * (heights[RANK - 1] if len(heights) >= RANK else 1.0)

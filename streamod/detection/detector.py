@@ -12,7 +12,7 @@ from streamod.detection import masking
 from streamod.detection.auto import AutoSnapshot, usual_gap
 from streamod.detection.calibration import Budget
 from streamod.detection.verdicts import EFFORT, Explanation, Ranking, Verdicts
-from streamod.detection.window import FEWEST_JUDGED, Window
+from streamod.detection.window import FEWEST_JUDGED, SLOW_GAP, Window
 from streamod.settings.detection import Detection
 
 # However fast the stream, an outage must last this long before it becomes normal.
@@ -135,13 +135,15 @@ class WindowDetector(Struct, dict=True):
         self.__dict__.pop("snapshot_made", None)
         strengths, slide = window.strengths[: window.length], window.length - window.settled
         now = float(window.clock[window.length - 1])
-        self.budget.note(strengths[window.settled :], now, window.total)
+        gap = usual_gap(window.clock[: window.length])
+        age = gap * window.total if gap >= SLOW_GAP else None
+        self.budget.note(strengths[window.settled :], now, window.total, age)
         if settings.method == "auto":
             if self._in_outage(strengths[window.settled :], now):
                 window.length = window.settled
             else:
                 masking.admit_mild(strengths, slide)
-        window.slide(settings, usual_gap(window.clock[: window.length]), now)
+        window.slide(settings, gap, now)
         strengths = window.strengths[: window.length]
         masking.admit_lasting(strengths, slide)
         if np.count_nonzero(strengths <= 1) < FEWEST_JUDGED:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from streamod.detection.calibration import DAY, DETACHED
+from streamod.detection.calibration import DAY
 from streamod.outcome import Outlier
 
 # It has come back if it does so within this many calms, or within a day.
@@ -13,7 +13,7 @@ _CALMS = 24
 _FACTOR, _MAX_FLAPS = 8, 4
 # Only strong outliers begin to flap, since mild ones that recur raise the threshold instead. One
 # that is this much worse than the last is news.
-_WORSE = 4.0
+_STRONG, _WORSE = 8.0, 4.0
 _MAX_REMEMBERED = 1024
 
 
@@ -34,7 +34,7 @@ class Flapping(Struct):
         last = self.last.get((outlier.key, subject))
         if not last or now >= last.forgotten_at:
             return 0
-        strong = outlier.score > DETACHED or last.flaps > 1
+        strong = outlier.score > _STRONG or last.flaps > 1
         no_worse = outlier.score < _WORSE * last.worst_score
         return min(last.flaps + 1, _MAX_FLAPS) if strong and no_worse else 0
 
@@ -44,7 +44,7 @@ class Flapping(Struct):
         """Note an outlier, and return the calm that its incident now needs to resolve."""
         longest = max(calm, DAY) if timed else _CALMS * calm
         stretched = min(calm * float(_FACTOR ** max(flaps - 1, 0)), longest)
-        if outlier.score <= DETACHED and not flaps:
+        if outlier.score <= _STRONG and not flaps:
             return calm
         last, worst = self.last.pop((outlier.key, subject), None), outlier.score
         if last and now < last.forgotten_at:

@@ -46,7 +46,7 @@ class Service:
     slack: str | None = setting(
         None, "Post incidents to a Slack-compatible incoming webhook.", metavar="URL", secret=True
     )
-    label: tuple[str, ...] = setting(
+    alert_label: tuple[str, ...] = setting(
         (), "Add a label to what Alertmanager, the webhook and Slack get.", metavar="NAME=VALUE"
     )
     sink_timeout: Annotated[float, Meta(gt=0, le=3600)] = setting(
@@ -68,14 +68,16 @@ class Service:
     @cached_property
     def labels(self) -> dict[str, str]:
         found = {}
-        for item in self.label:
+        for item in self.alert_label:
             name, _, value = item.partition("=")
             if not re.fullmatch(r"(?!__)[a-zA-Z_]\w*", name, re.ASCII) or not value:
                 raise UsageError(
-                    f"--label takes NAME=VALUE, with a name of letters, digits and _, not {item!r}"
+                    f"--alert-label takes NAME=VALUE, with a name of letters, digits and _, not {item!r}"
                 )
             if name in RESERVED_LABELS:
-                raise UsageError(f"--label cannot set {name!r}, which comes from the incident")
+                raise UsageError(
+                    f"--alert-label cannot set {name!r}, which comes from the incident"
+                )
             found[name] = value
         return found
 

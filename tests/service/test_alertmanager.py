@@ -41,7 +41,7 @@ def seconds(text):
 
 @real
 def test_fires_and_resolves_as_one_alert_though_the_blame_moves(connect, server, receiver):
-    sink = connect(server, label=["severity=page"])
+    sink = connect(server, alert_label=["severity=page"])
     sink.send(news(incident(topic="logs", partition=0, offset=0)))
     eventually(lambda: notified(receiver, "firing"), "a notification")
     (alert,) = notified(receiver, "firing")

@@ -23,9 +23,9 @@ def test_metrics_are_on_loopback_unless_a_host_is_given(given, address):
     [
         ({"metrics": "localhost"}, "--metrics takes a port"),
         ({"metrics": 70_000}, "--metrics takes a port"),
-        ({"label": ["my-team=db"]}, "--label takes NAME=VALUE"),
-        ({"label": ["team="]}, "--label takes NAME=VALUE"),
-        ({"label": ["key=x"]}, "comes from the incident"),
+        ({"alert_label": ["my-team=db"]}, "--alert-label takes NAME=VALUE"),
+        ({"alert_label": ["team="]}, "--alert-label takes NAME=VALUE"),
+        ({"alert_label": ["key=x"]}, "comes from the incident"),
         ({"slack": "hooks.example/s3cret"}, "--slack takes a URL"),
         ({"slack": "file:///s3cret"}, "--slack takes a URL"),
         ({"webhook": "http://a.example:s3cret/"}, "--webhook takes a URL"),

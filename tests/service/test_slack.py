@@ -13,7 +13,7 @@ PIECES = [*MARKUP, *"`<>&\n\r\x1b\u202e|@ a", "``", "```", "&lt;", "&" * 900]
 
 @pytest.fixture
 def slack(closing, receiver):
-    return closing(SlackSink(receiver.url, make_settings(label=["team=db"])))
+    return closing(SlackSink(receiver.url, make_settings(alert_label=["team=db"])))
 
 
 def test_tells_what_happened_and_when_it_is_over(slack, receiver):

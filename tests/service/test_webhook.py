@@ -32,7 +32,7 @@ def ids(receiver):
 
 def test_posts_each_event_in_order_as_stdout_has_it(webhook, receiver):
     events = [incident(record='say "hi"\n\x1b<b>é'), incident(status="resolved", count=9)]
-    sink = webhook(label=["team=db"])
+    sink = webhook(alert_label=["team=db"])
     sink.send(news(*events))
     assert sink.confirm(30)
     labels = {"labels": {"team": "db"}}

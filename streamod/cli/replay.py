@@ -1,0 +1,28 @@
+"""Files as parsed batches, for the commands that need no daemon."""
+
+from collections.abc import Iterator
+
+from streamod.daemon.ports import Chunk, Exhausted, FileBegan, FileEnded
+from streamod.parsing.framing import Cutter
+from streamod.parsing.reader import Parsed, Reader
+from streamod.settings import Settings
+from streamod_adapters.files import FileSource
+
+
+def replay(source: FileSource, settings: Settings) -> Iterator[tuple[str | None, Parsed]]:
+    """Each batch with the name of its file."""
+    reader, file = Reader(), None
+    source.start(None, None)
+    while True:
+        for event in source.poll(1.0, paused=False):
+            match event:
+                case FileBegan():
+                    file = event.name
+                case Chunk():
+                    yield file, reader.feed(event.data, settings)
+                case FileEnded():
+                    if not event.whole:  # half a line is dropped, as half a number would mislead
+                        reader.cutter = Cutter()
+                    yield file, reader.end_input(settings)
+                case Exhausted():
+                    return
