@@ -7,7 +7,7 @@ demo: .venv/with-run
 	.venv/bin/streamod demo
 
 test: .venv/with-test
-	.venv/bin/pytest $(ARGS)
+	.venv/bin/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/with-lint
 	.venv/bin/ruff check

@@ -37,6 +37,14 @@ def inlined(function: Function) -> Function:
     return _declare(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
+def specialized(function: Function, *arguments: object) -> Function:
+    """A kernel for arguments of just these types, which it does not check.
+
+    Finding the types of nested tuples of arrays takes longer than a small kernel runs.
+    """
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """A damaged file or a full disk costs a compilation, and no more."""
 

@@ -104,6 +104,5 @@ class Stepper:
             return
         detector = series.judges.numbers.detector
         if detector.window.settled:
-            follower = detector.follower(settings, schema.number_names)
-            room = detector.window.due_total - detector.window.total
+            follower, room = detector.follower(settings, schema.number_names)
             self._lane = _Lane(names, len(schema.number_names), follower, room)

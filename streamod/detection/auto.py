@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamod.arrays import Flags, Floats, Singles, only_rows
-from streamod.compiled import inlined, kernel
+from streamod.compiled import inlined, kernel, specialized
 from streamod.detection import calibration
 from streamod.detection.blame import Judged, explain
 from streamod.detection.lens import Lens, embed, fit_lens, new_averages
@@ -142,11 +142,12 @@ class _Follower:
         self._snapshot = one = snapshot
         parts = one.signals, one.links, one.lens, one.scales
         self._arguments = *parts, one.memory, one.averages, lift, caution
+        self._score = specialized(_score_one, *self._arguments, np.empty((1, 1)))
         table = snapshot.signals.table
         self.remembers = bool(table[[COUNTER, DRIFT_RATE]].any()) or len(snapshot.lens.weights) > 1
 
     def score(self, row: Floats) -> float:
-        return _score_one(*self._arguments, row)
+        return self._score(*self._arguments, row)
 
     def follow(self, row: Floats) -> None:
         self._snapshot.catch_up(row, _NO_CLOCK)

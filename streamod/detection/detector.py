@@ -1,6 +1,7 @@
 """A stream of rows: each is scored against the last snapshot, and each slide makes the next."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -26,7 +27,8 @@ class Follower(Protocol):
     def remembers(self) -> bool:
         """Does a score depend on the rows since the snapshot?"""
 
-    def score(self, row: Floats) -> float: ...
+    def score(self, row: Floats) -> float:
+        """`row` is C-contiguous, of one row."""
 
     def follow(self, row: Floats) -> None: ...
 
@@ -55,6 +57,8 @@ class WindowDetector(Struct, dict=True):
     budget: Budget = field(default_factory=Budget)
     # The time and the count of rows at which an outage began to be kept out of the window.
     outage: tuple[float, int] | None = None
+    # Since the last rescoring.
+    recent_outliers: int = 0
 
     def update(
         self,
@@ -78,25 +82,30 @@ class WindowDetector(Struct, dict=True):
         values = np.ascontiguousarray(values)
         while start < len(values):
             stop = start + window.until_due(clock[start:])
-            strengths, first = np.zeros(stop - start), not window.settled
+            strengths, first, flooded = np.zeros(stop - start), not window.settled, False
             if not first:
-                verdicts.scores[start:stop], strengths, why = self.snapshot(
-                    settings, names
-                ).arrivals(
-                    values[start:stop], clock[start:stop], self.budget.lift, settings.caution, learn
+                snapshot, rows = self.snapshot(settings, names), slice(start, stop)
+                scores, strengths, why = snapshot.arrivals(
+                    values[rows], clock[rows], self.budget.lift, settings.caution, learn
                 )
-                verdicts.explanations.update({start + row: one for row, one in why.items()})
+                outliers, bearable = (strengths > 1).nonzero()[0], self._bearable(settings)
+                if flooded := len(outliers) >= bearable:
+                    stop = start + int(outliers[bearable - 1]) + 1
+                self.recent_outliers += len(outliers) * learn
+                verdicts.scores[start:stop], strengths = (
+                    scores[: stop - start],
+                    strengths[: stop - start],
+                )
+                verdicts.explanations.update({start + r: why[r] for r in why if start + r < stop})
             if learn:
                 own_labels = 0 if labels is None else labels[start:stop]
                 window.add(values[start:stop], clock[start:stop], strengths, own_labels)
                 early = first and hurried and window.length >= FEWEST_JUDGED
-                if window.due() or early:
+                if window.due() or early or flooded:
                     self._slide(settings)
                     if first:
-                        early_rows = slice(stop * hurried)
-                        self._judge_first(
-                            values[early_rows], clock[early_rows], settings, names, verdicts
-                        )
+                        rows = slice(stop * hurried)
+                        self._judge_first(values[rows], clock[rows], settings, names, verdicts)
                     if ranked:
                         verdicts.rankings.append(self._ranking(stop - 1, settings, names))
             start = stop
@@ -114,9 +123,10 @@ class WindowDetector(Struct, dict=True):
             EFFORT.pruned_share = snapshot.pruned_share
         return snapshot
 
-    def follower(self, settings: Detection, names: Sequence[str]) -> Follower:
-        """Good until the next rescoring."""
-        return self.snapshot(settings, names).follower(self.budget.lift, settings.caution)
+    def follower(self, settings: Detection, names: Sequence[str]) -> tuple[Follower, int]:
+        """Also returns for how many rows it is good: no rescoring can come sooner."""
+        rows = min(self.window.due_total - self.window.total, self._bearable(settings))
+        return self.snapshot(settings, names).follower(self.budget.lift, settings.caution), rows
 
     def keep_columns(self, kept: list[int]) -> None:
         self.window.values = only_columns(self.window.values, kept)
@@ -130,8 +140,14 @@ class WindowDetector(Struct, dict=True):
             8 * min(rows, 2 * window.length) * (width + 3) + 32 * min(window.settled, 1024) * width
         )
 
+    def _bearable(self, settings: Detection) -> int:
+        """How many more outliers bring a rescoring forward, as they may be a lasting shift."""
+        if settings.method != "auto" or settings.slide is not None:
+            return sys.maxsize
+        return masking.PATIENCE - self.recent_outliers
+
     def _slide(self, settings: Detection) -> None:
-        window = self.window
+        window, self.recent_outliers = self.window, 0
         self.__dict__.pop("snapshot_made", None)
         strengths, slide = window.strengths[: window.length], window.length - window.settled
         now = float(window.clock[window.length - 1])

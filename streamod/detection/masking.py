@@ -13,7 +13,7 @@ _HOLD = 512
 # Strong ones are let in only when they touch this many records of the last five times as many,
 # counted in whole stretches. An outage of 300 records or a spike in every 300 stays out.
 # A new kind of record that makes up 1% of the stream gets in.
-_PATIENCE, _STRETCH = 768, 32
+PATIENCE, _STRETCH = 768, 32
 
 
 def admit_mild(strengths: Floats, slide: int) -> None:
@@ -23,7 +23,7 @@ def admit_mild(strengths: Floats, slide: int) -> None:
 
 def admit_lasting(strengths: Floats, slide: int) -> None:
     """Let in the recent outliers, if they are so many that they have become the way things are."""
-    patience = max(min(_PATIENCE, len(strengths) // 4, slide), 2 * _STRETCH)
+    patience = max(min(PATIENCE, len(strengths) // 4, slide), 2 * _STRETCH)
     recent = strengths[-5 * patience :]
     stretches = np.flatnonzero(recent > 1) // _STRETCH
     if len(stretches) and _STRETCH * (np.count_nonzero(np.diff(stretches)) + 1) >= patience:

@@ -1,8 +1,9 @@
 """One choice of settings, run over the records, and what came of it."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,7 +83,8 @@ class Trial:
         self._cases_by_label: Counter[int] = Counter()
 
     def feed(self, records: Records, facts: Facts) -> Outcome:
-        self._waiting = Facts._make(map(np.concatenate, zip(self._waiting, facts, strict=True)))
+        pairs: Iterable[Any] = zip(self._waiting, facts, strict=True)
+        self._waiting = Facts._make(map(np.concatenate, pairs))
         return self._take(self.engine.judge(records))
 
     def finish(self) -> Outcome:

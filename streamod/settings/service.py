@@ -72,7 +72,8 @@ class Service:
             name, _, value = item.partition("=")
             if not re.fullmatch(r"(?!__)[a-zA-Z_]\w*", name, re.ASCII) or not value:
                 raise UsageError(
-                    f"--alert-label takes NAME=VALUE, with a name of letters, digits and _, not {item!r}"
+                    "--alert-label takes NAME=VALUE, with a name of letters, digits and _, "
+                    f"not {item!r}"
                 )
             if name in RESERVED_LABELS:
                 raise UsageError(
