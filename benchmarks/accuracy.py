@@ -10,12 +10,15 @@ import gzip
 import math
 import sys
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from cases import CASES
+from streamod import Detector
 from streamod.detection import auto, calibration, lens, links, masking, scales, signals, window
 from streamod.incidents import flapping
 from streamod.judges.routine import Routine
@@ -36,9 +39,11 @@ def _set(module, **values):
 WITHOUT = {
     "cleaning the reference": _set(scales, _CLEANED=1e-9),
     "reweighting fields": _set(scales, _RESCALING=0),
-    "bending heavy tails": _set(lens, _TAMED=1e99),
+    "bending heavy tails": _set(lens, _TAMED=math.inf),
     "the power 3/4": [_lens_with(softened=False)],
-    "the local factor": _set(scales, _PRUNED=0.9999),
+    "the local factor": [
+        patch.object(scales, "local_factor", lambda distances, *_: distances * 0 + 1e99)
+    ],
     "links": _set(links, _MAX_FIELDS=0),
     "a series' shape": _set(lens, SLOW_GAP=math.inf, _MEMORY=2),
     "the day and the week": [_lens_with(calendar=np.empty((168, 0)))],
@@ -96,21 +101,48 @@ def nab(streams):
             before = [(alert - end + 1) / (end - start - 1) for start, end in spans if end <= alert]
             points += 0.11 * worth(before[-1] if before else math.inf)
             false += 1
-    return f"{50 * (points / windows + 1):.1f}", str(false)
+    return f"{50 * (points / windows + 1):.1f}, {false}"
+
+
+def episodes(streams):
+    """Labelled episodes that hold an outlier, and incidents that open on a normal record."""
+    found = total = false = 0
+    for labels, scores, alerts in streams:
+        steps = np.flatnonzero(np.diff(labels == "1", prepend=False, append=False)).reshape(-1, 2)
+        found += sum((scores[start:end] > 1).any() for start, end in steps)
+        total += len(steps)
+        false += sum(labels[alert] == "0" for alert in alerts)
+    return f"{found} of {total}, {false}"
+
+
+def generated(settings, seeds=3):
+    """Planted faults that open an incident, and all other incidents."""
+    found = total = other = 0
+    for case, seed in product(CASES, range(seeds)):
+        columns, gap, faults = case(np.random.default_rng(seed))
+        fields = {f"x{number}": column for number, column in enumerate(columns)}
+        if gap:
+            fields["ts"] = 1_772_409_600 + gap * np.arange(len(columns[0]))
+        events = Detector(**settings).update(fields).incidents
+        rows = {event.seq - 1 for event in events if event.status == "firing"}
+        found += len(rows.intersection(faults))
+        total += len(faults)
+        other += len(rows.difference(faults))
+    return f"{found} of {total}, {other}"
 
 
 def report(name, data, **settings):
     tables, servers, series = (
         list(replay(data / suite, settings)) for suite in ("tables", "servers", "nab")
     )
-    incidents = sum(len(alerts) for _, _, alerts in servers)
-    cells = name, ranking(tables), ranking(servers), str(incidents), *nab(series)
-    print("| " + " | ".join(cells) + " |", flush=True)
+    cells = ranking(tables), ranking(servers), episodes(servers), nab(series), generated(settings)
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def main(data, *parts):
     data, parts = Path(data), parts or ("methods", "parts")
-    print("| | Tables | Servers | Incidents on servers | NAB | False on NAB |\n" + "|---" * 6 + "|")
+    print("| | Tables | Servers | Server episodes, false | NAB, false | Planted, other |")
+    print("|---" * 6 + "|")
     report("`auto`", data)
     for method in ("fnod", "inflof", "lof") if "methods" in parts else ():
         report(f"`{method}`", data, method=method)
