@@ -8,6 +8,7 @@ import numpy as np
 from streamod.arrays import Floats, Texts, widened
 from streamod.engine import Engine
 from streamod.features.rows import Rows
+from streamod.features.schema import Schema
 from streamod.outcome import Aspect, Outlier, Reason
 from streamod.report.history import History
 from streamod.report.insides import Kind
@@ -75,7 +76,7 @@ def subject_of(
     if reason.kind in ("rate", "silence"):
         return Subject("All records", "rate", lambda rows: np.ones(len(rows)))
     if name in schema.number_names:
-        return _number(reason, schema.number_names.index(name), schema.spellings.get(name))
+        return _number(reason, schema)
     for field in (field for field, kind in schema.kinds.items() if kind == "category"):
         if name == field and reason.value is None:
             return _category(field, None)
@@ -92,8 +93,14 @@ def subject_of(
     return None
 
 
-def _number(reason: Reason, column: int, spelling: str | None) -> Subject:
+def _number(reason: Reason, schema: Schema) -> Subject:
+    spelling = schema.spellings.get(reason.field)
+
     def values(rows: Rows) -> Floats:
+        # Columns move when fields fall out of use.
+        if reason.field not in schema.number_names:
+            return np.full(len(rows), np.nan)
+        column = schema.number_names.index(reason.field)
         return widened(rows.numbers, column + 1)[:, column]
 
     if reason.kind not in get_args(Aspect):

@@ -7,7 +7,7 @@ from itertools import takewhile
 import numpy as np
 from msgspec import structs
 
-from streamod.arrays import Texts
+from streamod.arrays import Texts, only_columns
 from streamod.features.clock import Clock
 from streamod.features.rows import Rows
 
@@ -36,6 +36,11 @@ class History:
         while self._bytes > _BYTES and len(self._batches) > 2:
             self._bytes -= self._batches.popleft()[2]
         return rows
+
+    def keep(self, columns: list[int]) -> None:
+        """Drop all but these number columns."""
+        for rows, _, _ in self._batches:
+            rows.numbers = only_columns(rows.numbers, columns)
 
     def backwards(self, key: str | None) -> Iterator[Rows]:
         """A key's rows, from the latest batch to the oldest."""

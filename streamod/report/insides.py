@@ -57,7 +57,14 @@ class WindowView(NamedTuple):
     pruned: Flags
 
 
-def copy_window(engine: Engine, key: str | None) -> WindowDetector | None:
+class WindowCopy(NamedTuple):
+    key: str | None
+    # As they were then: columns move when fields fall out of use.
+    names: list[str]
+    detector: WindowDetector
+
+
+def copy_window(engine: Engine, key: str | None) -> WindowCopy | None:
     """A key's window as if it were due now, with the records since its last rescoring."""
     series = engine.state.series.get(key)
     if not series or not series.judges:
@@ -67,7 +74,8 @@ def copy_window(engine: Engine, key: str | None) -> WindowDetector | None:
         return None
     window = deepcopy(detector.window)
     window.settled = window.length
-    return WindowDetector(window, deepcopy(detector.budget))
+    names = engine.state.schema.number_names[: window.values.shape[1]]
+    return WindowCopy(key, names, WindowDetector(window, deepcopy(detector.budget)))
 
 
 def fullest_key(engine: Engine) -> str | None:
@@ -76,9 +84,9 @@ def fullest_key(engine: Engine) -> str | None:
     return max(fills, key=fills.__getitem__, default=None)
 
 
-def rescore(detector: WindowDetector, engine: Engine, key: str | None) -> WindowView:
-    window, settings = detector.window, engine.settings
-    names = engine.state.schema.number_names[: window.values.shape[1]]
+def rescore(copy: WindowCopy, settings: Detection) -> WindowView:
+    key, names, detector = copy
+    window = detector.window
     snapshot, rows = detector.snapshot(settings, names), window.settled_rows()
     scores, _, factors, _ = snapshot.own(*rows, detector.budget.lift, settings.caution)
     pruned = np.isnan(factors)

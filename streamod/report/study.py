@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 
 import numpy as np
 
 from streamod.arrays import Texts
-from streamod.detection.detector import WindowDetector
 from streamod.errors import StreamodError, UsageError
 from streamod.features.clock import Clock
 from streamod.features.schema import MAX_FIELDS, as_texts
+from streamod.keys import EPOCH
 from streamod.outcome import Outcome, Rejection
 from streamod.parsing.reader import Parsed
 from streamod.parsing.records import Column, Records
@@ -64,7 +65,10 @@ class Study:
         self.window: insides.WindowView | None = None
         # The incident that the window was taken at, if any.
         self.window_case: Case | None = None
-        self._window: tuple[WindowDetector, str | None, float] | None = None
+        self._window: insides.WindowCopy | None = None
+        self._window_score = 0.0
+        # The columns of `numbers` and of the history.
+        self._number_names: list[str] = []
         self._history, self._clock = History(), Clock()
         self._drift, self._label_seen = 0.0, False
 
@@ -87,22 +91,22 @@ class Study:
         yield Outcome(file=file, rejections=parsed.rejections, notes=parsed.notes)
         start = 0
         while start < len(parsed.records):
-            part = slice(start, start + STEP - self.records % STEP)
+            # The engine forgets fields at an epoch's end, so no step reaches across one.
+            room = min(STEP - self.records % STEP, EPOCH - self.records % EPOCH)
+            part = slice(start, start + room)
             yield self._step(_sliced(parsed.records, part))
             start = part.stop
 
     def finish(self) -> Outcome:
         if self.label and self.records and not self._label_seen:
             fields = ", ".join(list(self.examples)[:40])
-            raise UsageError(f"No field is named {self.label!r}. The fields are: {fields}")
+            raise UsageError(f"no field is named {self.label!r}. The fields are: {fields}")
         outcome = self._watch(self.main.finish())
         self._run_others(None)
         engine = self.main.engine
         self._keep_window()
-        if self._window:
-            self.window = insides.rescore(self._window[0], engine, self._window[1])
-        elif detector := insides.copy_window(engine, key := insides.fullest_key(engine)):
-            self.window = insides.rescore(detector, engine, key)
+        if copy := self._window or insides.copy_window(engine, insides.fullest_key(engine)):
+            self.window = insides.rescore(copy, engine.settings)
         return outcome
 
     def _with_method(self, method: Method) -> Trial:
@@ -124,7 +128,9 @@ class Study:
             )
         facts = Facts(clock, labels, _texts(records, self.settings.key))
         self._take_examples(records)
+        doubts = self._doubt_label() if self.records < STEP <= self.records + len(records) else []
         outcome = self._watch(self.main.feed(records, facts))
+        outcome.notes += doubts
         self._run_others((records, facts))
         self.records += len(records)
         if self.records % STEP == 0:
@@ -155,6 +161,17 @@ class Study:
                 self.label_texts[text] += count
         return np.fromiter(map(meanings.__getitem__, texts), np.int8, len(texts))
 
+    def _doubt_label(self) -> list[str]:
+        """A label may be on anomalies alone, so its absence is no proof of a mistake."""
+        if not self.label or self._label_seen:
+            return []
+        absent = f"none of the first {STEP:,} records has the field {self.label!r}"
+        names = {name.lower(): name for name in self.examples}
+        nested = [name for name in names if name.endswith(f".{self.label.lower()}")]
+        if near := nested or get_close_matches(self.label.lower(), names, n=1, cutoff=0.75):
+            raise UsageError(f"{absent}. Did you mean --label {names[near[0]]}?")
+        return [f"{absent}; if no later one does, there will be no report"]
+
     def _take_examples(self, records: Records) -> None:
         for name in records.columns:
             wanted = name not in self.examples and len(self.examples) < MAX_FIELDS
@@ -173,10 +190,20 @@ class Study:
             rows = self._history.add(rows, keys)
             self.numbers.add(rows.seqs, rows.times, rows.numbers)
         names = self.main.engine.state.schema.number_names
+        self._forget_all_but(names)
         reasons = (reason.field for outlier in outcome.outliers for reason in outlier.reasons)
         self.blamed.update(name for name in reasons if name in names)
         self.excerpts = {case: self._follow(case) for case in self.main.cases[:MAX_CHARTED]}
         return outcome
+
+    def _forget_all_but(self, names: list[str]) -> None:
+        """Drop the number columns that the engine has dropped."""
+        columns = {name: at for at, name in enumerate(dict.fromkeys(self._number_names + names))}
+        if len(columns) > len(names):
+            kept = [columns[name] for name in names]
+            self.numbers.keep(kept)
+            self._history.keep(kept)
+        self._number_names = list(names)
 
     def _follow(self, case: Case) -> dict[tuple[str, str], Excerpt | None]:
         earlier = self.excerpts.get(case, {})
@@ -198,10 +225,10 @@ class Study:
         """Copy the window that holds the worst outlier among numbers, if that one is new."""
         names = self.main.engine.state.schema.number_names
         case = next((c for c in self.main.cases if c.worst.reasons[0].field in names), None)
-        if not case or (self._window and case.worst.score <= self._window[2]):
+        if not case or case.worst.score <= self._window_score:
             return
-        if detector := insides.copy_window(self.main.engine, case.worst.key):
-            self._window, self.window_case = (detector, case.worst.key, case.worst.score), case
+        if copy := insides.copy_window(self.main.engine, case.worst.key):
+            self._window, self.window_case, self._window_score = copy, case, case.worst.score
 
 
 def _texts(records: Records, name: str | None) -> Texts:

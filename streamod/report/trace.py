@@ -46,6 +46,10 @@ class Trace:
         part[:] = _merged(part, np.array(added))
         self.records += len(rows)
 
+    def keep(self, values: list[int]) -> None:
+        """Drop all but these columns of the values."""
+        self._table = self._table[:, :, [SEQ, CLOCK, *(FIRST_VALUE + at for at in values)]]
+
     def lows(self, column: int = FIRST_VALUE) -> Floats:
         return self._used(0, column)
 
