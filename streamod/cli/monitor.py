@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Self
 from streamod.cli.messages import counted, log
 from streamod.cli.tally import Tally
 from streamod.daemon.ports import Status
+from streamod.detection.window import WARM_UP
+from streamod.judges.categories import MAX_VALUES
 from streamod.outcome import Health
 from streamod_adapters.stdio.stream import stderr
 
@@ -63,20 +65,26 @@ class Monitor:
             if self._told_warming:
                 self._told_warming = False
                 log.info("warmed up: records are now judged as they arrive")
-        elif self._tally.records and not self._told_warming:
+        elif not health.warm_up:  # no records are held, as during a Kafka rebalance
+            self._warming_since = None
+        elif not self._told_warming:
             self._warming_since = self._warming_since or time.monotonic()
             if time.monotonic() - self._warming_since >= PATIENCE_SECONDS:
                 self._told_warming = True
                 log.info(
-                    "warming up (%.0f%% after %s): these records are judged when that is done",
+                    "warming up (%.0f%%): the first %d records are judged together",
                     100 * health.warm_up,
-                    counted(self._tally.records, "record"),
+                    WARM_UP,
                 )
 
     def _tell_limits(self, health: Health, growth: int) -> None:
         """Tell of a limit when it is first met, and again each time its count has grown so much."""
         for limit, count in health.folded.items():
-            if self._is_news(f"folded {limit}", count, growth):
+            if limit == "categories":
+                # Paths and user agents reach it in any access log, so it is no trouble.
+                if self._is_news(limit, min(count, 1), growth):
+                    log.info("a category has over %d values; rare ones are not judged", MAX_VALUES)
+            elif self._is_news(f"folded {limit}", count, growth):
                 log.warning(
                     "the limit on %s is reached: %s not told apart so far",
                     limit,

@@ -53,8 +53,9 @@ class StatusLine:
         health = status.health
         if health.incidents_firing:
             return Text(counted(health.incidents_firing, "open incident"), "bold red")
-        if not self._tally.records:
-            return Text("waiting for input" if status.ready else "starting", "dim")
+        if not self._tally.records or not health.warm_up:
+            idle = "waiting for partitions" if self._tally.records else "starting"
+            return Text("waiting for input" if status.ready else idle, "dim")
         if health.warm_up < 1:
             return Text(f"warming up {health.warm_up:.0%}", "yellow")
         return Text("no open incident", "green")

@@ -1,8 +1,12 @@
 """An outlier as a sentence for a person who has just been woken."""
 
+import math
+import re
+
 from streamod.outcome import Outlier, Reason
 
 _LONGEST = 160
+_UNIT = re.compile(r"\s?(?:%|(?:[nuµm]?s|secs?|seconds|min|[kmgt]i?b|bytes)\b)", re.IGNORECASE)
 _VERBS = {
     "value": "is",
     "average": "has lately averaged",
@@ -18,7 +22,7 @@ def summarize(outlier: Outlier) -> str:
     'web-1: latency is 7,777, where about 101.3 is normal.'
     """
     where = "" if outlier.key is None else f"{_short(outlier.key)}: "
-    return f"{where}{'; '.join(map(describe, outlier.reasons[:3]))}."
+    return f"{where}{'; '.join(map(describe, _distinct(outlier.reasons)[:3]))}."
 
 
 def describe(reason: Reason) -> str:
@@ -34,11 +38,51 @@ def describe(reason: Reason) -> str:
         case "rate":
             return f"{field} at {_rate(value)}, where about {_rate(expected)} is normal"
         case "share":
+            if reason.field.startswith('message "'):
+                template = reason.field.removeprefix('message "')[:-1]
+                field = f'message "{_short(template)}"'
             return f"{field} is {_share(value)} of records, where {_share(expected)} is normal"
         case "silence":
             return f"no records for {_span(value)}, where one comes about every {_span(expected)}"
+        case "value" if reason.field.startswith('N in "') and "<N>" in reason.field:
+            return _number_in_message(reason)
     verb = _VERBS[reason.kind]
     return f"{field} {verb} {_plain(value)}, where about {_plain(expected)} is normal"
+
+
+def _distinct(reasons: list[Reason]) -> list[Reason]:
+    """A flood of one message moves its level's share just as much, which is the same fact.
+
+    >>> flood = [Reason(name, 0.7, 0.02, "share") for name in ("level=warning", 'message "busy"')]
+    >>> [reason.field for reason in _distinct(flood)]
+    ['message "busy"']
+    """
+    floods = [one for one in reasons if one.kind == "share" and one.field.startswith('message "')]
+    shares = [flood.value for flood in floods if isinstance(flood.value, float)]
+
+    def repeats(reason: Reason) -> bool:
+        if reason.kind != "share" or reason in floods or not isinstance(reason.value, float):
+            return False
+        return any(math.isclose(reason.value, share, rel_tol=0.1) for share in shares)
+
+    return [reason for reason in reasons if not repeats(reason)]
+
+
+def _number_in_message(reason: Reason) -> str:
+    """
+    >>> describe(Reason('N in "query took <N> ms"', 9172.0, 12.33))
+    '"query took 9,172 ms", where about 12.33 ms is normal'
+    >>> describe(Reason('N in "<N> rows, status 200"', 900.0, 3.0))
+    '"900 rows, status 200", where about 3 is normal in place of 900'
+    """
+    before, _, after = reason.field.removeprefix('N in "')[:-1].partition("<N>")
+    value, expected = _plain(reason.value), _plain(reason.expected)
+    if len(before) > _LONGEST - 40:
+        before = "…" + before[40 - _LONGEST :]
+    message = _short(before + value + after)
+    if unit := _UNIT.match(after):
+        return f'"{message}", where about {expected}{unit[0]} is normal'
+    return f'"{message}", where about {expected} is normal in place of {value}'
 
 
 def _plain(value: float | str | None) -> str:

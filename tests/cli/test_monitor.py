@@ -1,3 +1,5 @@
+import time
+
 from streamod.cli.monitor import Monitor
 from streamod.cli.tally import Tally
 from streamod.daemon.ports import Status
@@ -19,3 +21,25 @@ def test_a_note_is_told_once(caplog):
     for notes in (["one"], ["one", "two"]):
         tally.send(Outcome(notes=notes))
     assert caplog.messages == ["one", "two"]
+
+
+def watch(healths, caplog, monkeypatch):
+    """The messages of a monitor that sees these in turn, after some records."""
+    caplog.set_level("INFO", "streamod")
+    monkeypatch.setattr("streamod.cli.monitor.TICK_SECONDS", 0)
+    monkeypatch.setattr("streamod.cli.monitor.PATIENCE_SECONDS", 0)
+    tally, left = Tally(), list(healths)
+    tally.send(Outcome(records=1000))
+    with Monitor(lambda: Status(health=left.pop(0) if left else healths[-1]), tally, False):
+        while left:
+            time.sleep(0.01)
+    return [(record.levelname, record.message) for record in caplog.records]
+
+
+def test_a_rebalance_is_no_warm_up(caplog, monkeypatch):
+    assert watch([Health(warm_up=1), Health(), Health(warm_up=1)], caplog, monkeypatch) == []
+
+
+def test_a_crowded_category_is_told_once_and_is_no_warning(caplog, monkeypatch):
+    healths = [Health(warm_up=1, folded={"categories": count}) for count in (5, 900, 70_000)]
+    assert [level for level, _ in watch(healths, caplog, monkeypatch)] == ["INFO"]
