@@ -109,7 +109,7 @@ class Detection:
         for rule, (target, pattern) in zip(self.mute, rules, strict=True):
             if target not in ("key", "field", "message") or not pattern:
                 raise UsageError(f"--mute takes key=GLOB, field=GLOB or message=GLOB, not {rule!r}")
-        return rules
+        return [(target, _as_glob(pattern)) for target, pattern in rules]
 
     @cached_property
     def caution(self) -> float:
@@ -151,3 +151,12 @@ def _by_field(
             raise UsageError(f"--{flag} takes FIELD={described or valid}, not {item!r}")
         found[field] = value
     return found
+
+
+def _as_glob(pattern: str) -> str:
+    """Text pasted from an alert must match: brackets are literal, and masks match anything.
+
+    >>> _as_glob("[db] <*> took <N> ms")
+    '[[]db] * took * ms'
+    """
+    return pattern.replace("[", "[[]").replace("<*>", "*").replace("<N>", "*")
