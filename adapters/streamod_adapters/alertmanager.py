@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamod.incidents.wording import describe
+from streamod.incidents.wording import describe, distinct
 from streamod.outcome import Incident
 from streamod.settings.service import Service
 from streamod_adapters.posting.endpoint import Endpoint, Fault, RequestFailed, http_date
@@ -263,7 +263,7 @@ def _labels(incident: Incident, extra: dict[str, str]) -> dict[str, str]:
 
 
 def _annotations(incident: Incident) -> dict[str, str]:
-    reasons = (one_line(describe(reason), 300) for reason in incident.reasons[:5])
+    reasons = (one_line(describe(reason), 300) for reason in distinct(incident.reasons)[:5])
     annotations = {
         "summary": one_line(incident.summary, 500),
         "description": "\n".join(reasons),

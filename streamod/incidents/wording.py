@@ -22,7 +22,7 @@ def summarize(outlier: Outlier) -> str:
     'web-1: latency is 7,777, where about 101.3 is normal.'
     """
     where = "" if outlier.key is None else f"{_short(outlier.key)}: "
-    return f"{where}{'; '.join(map(describe, _distinct(outlier.reasons)[:3]))}."
+    return f"{where}{'; '.join(map(describe, distinct(outlier.reasons)[:3]))}."
 
 
 def describe(reason: Reason) -> str:
@@ -50,17 +50,25 @@ def describe(reason: Reason) -> str:
     return f"{field} {verb} {_plain(value)}, where about {_plain(expected)} is normal"
 
 
-def _distinct(reasons: list[Reason]) -> list[Reason]:
-    """A flood of one message moves its level's share just as much, which is the same fact.
+def distinct(reasons: list[Reason]) -> list[Reason]:
+    """Each fact once. A flood of one message moves its level's share just as much, and a field's
+    first value says that the field is new.
 
     >>> flood = [Reason(name, 0.7, 0.02, "share") for name in ("level=warning", 'message "busy"')]
-    >>> [reason.field for reason in _distinct(flood)]
+    >>> [reason.field for reason in distinct(flood)]
     ['message "busy"']
+    >>> first = [Reason("exception", value, None, "new") for value in ("IOError", None)]
+    >>> [reason.value for reason in distinct(first)]
+    ['IOError']
     """
     floods = [one for one in reasons if one.kind == "share" and one.field.startswith('message "')]
     shares = [flood.value for flood in floods if isinstance(flood.value, float)]
 
+    valued = {one.field for one in reasons if one.kind == "new" and one.value is not None}
+
     def repeats(reason: Reason) -> bool:
+        if reason.kind == "new":
+            return reason.value is None and reason.field in valued
         if reason.kind != "share" or reason in floods or not isinstance(reason.value, float):
             return False
         return any(math.isclose(reason.value, share, rel_tol=0.1) for share in shares)
@@ -112,7 +120,8 @@ def _span(seconds: float | str | None) -> str:
     unit, size = next(
         (unit for unit in units if seconds >= unit[1] * (1 if unit[1] <= 1 else 2)), units[-1]
     )
-    return f"{_plain(float(f'{seconds / size:.3g}'))} {unit}"
+    amount = _plain(float(f"{seconds / size:.3g}"))
+    return f"{amount} {'second' if (amount, unit) == ('1', 'seconds') else unit}"
 
 
 def _short(text: str) -> str:

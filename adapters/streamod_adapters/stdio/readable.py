@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from streamod.arrays import Floats
-from streamod.incidents.wording import describe
+from streamod.incidents.wording import describe, distinct
 from streamod.outcome import Incident, Outlier, Rescoring
 from streamod_adapters.stdio.escape import printable
 from streamod_adapters.stdio.painter import Painter
@@ -66,7 +66,7 @@ def _incident(incident: Incident) -> Text:
 
 
 def _outlier(outlier: Outlier) -> Text:
-    reasons = "".join(f"  {printable(describe(reason))}\n" for reason in outlier.reasons)
+    reasons = "".join(f"  {printable(describe(reason))}\n" for reason in distinct(outlier.reasons))
     return Text.assemble(_head("OUTLIER", "bold yellow", outlier), reasons, _record(outlier.record))
 
 
