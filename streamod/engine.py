@@ -2,6 +2,7 @@
 
 import copy
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 from msgspec import Struct, field, structs
@@ -13,14 +14,13 @@ from streamod.errors import StreamodError
 from streamod.features.clock import Clock
 from streamod.features.rows import Rows, join_rows
 from streamod.features.schema import NO_NUMBERS, Schema, as_texts
-from streamod.features.table import join_records
 from streamod.incidents.grouping import Incidents, Sighting
 from streamod.incidents.quoting import quote
 from streamod.incidents.silence import SHORTEST_SILENCE, Pauses, silence
 from streamod.keys import EPOCH, evict, split_by_key
 from streamod.ordering import ScoreQueue
 from streamod.outcome import Health, Incident, Outcome, Ranked, Reason, Rescoring
-from streamod.parsing.records import Records
+from streamod.parsing.records import Records, join_records, whole
 from streamod.series import Judges, Series
 from streamod.settings import Settings
 
@@ -47,16 +47,23 @@ class Engine:
         self, settings: Settings, state: EngineState, partition: tuple[str, int] | None = None
     ) -> None:
         self.settings, self.state, self.partition = settings, state, partition
+        # Whether outcomes hold the rows that were judged, which only a drawing needs.
+        self.keeps_rows = True
         self._evictions = 0
-        self._folded: Counter[str] = Counter()
+        # Values that a limit left out, here or in reading.
+        self.folded: Counter[str] = Counter()
         self._pauses = Pauses()
         self._busiest: Series | None = max(
             state.series.values(), key=lambda series: series.count, default=None
         )
 
     def judge(self, records: Records) -> Outcome:
-        state, outcome = self.state, Outcome(records=len(records), records_read=records)
-        if len(records):
+        return self.judge_batches([records])
+
+    def judge_batches(self, batches: Iterable[Records]) -> Outcome:
+        state, outcome = self.state, Outcome()
+        for records in filter(len, batches):
+            outcome.records += len(records)
             self._pauses.arrived()
             if state.silence:
                 ended = structs.replace(state.silence, status="resolved", seq=state.seq + 1)
@@ -64,8 +71,9 @@ class Engine:
                 state.silence = None
             if state.seq:
                 self._route(records, outcome)
-            elif sum(map(len, state.opening)) + len(records) >= WARM_UP:
-                self._begin([*state.opening, records], outcome)
+            elif len(records) >= (lacking := WARM_UP - sum(map(len, state.opening))):
+                self._begin([*state.opening, records[:lacking]], outcome)
+                self._route(records[lacking:], outcome)
             else:
                 state.opening.append(join_records([records]))
         outcome.first_seq, outcome.scores = state.queue.release(self.settings.emit != "scores")
@@ -135,13 +143,12 @@ class Engine:
             window_fill=judges.numbers.fill() if judges else 0.0,
             warm_up=1.0 if judges else min(seen / WARM_UP, 1.0),
             incidents_firing=len(self.firing()),
-            folded=dict(self._folded + Counter(fields=state.schema.folded)),
+            folded=dict(self.folded + Counter(fields=state.schema.folded)),
             **structs.asdict(EFFORT),
         )
 
     def _begin(self, batches: list[Records], outcome: Outcome) -> None:
-        records = batches[0] if len(batches) == 1 else join_records(batches)
-        schema = Schema()
+        records, schema = whole(batches), Schema()
         outcome.notes += schema.begin(records, WARM_UP, self.settings)
         if self.settings.method != "auto" and not schema.number_names:
             raise StreamodError(NO_NUMBERS.format(", ".join(schema.kinds)))
@@ -156,8 +163,9 @@ class Engine:
             part = slice(start, start + min(EPOCH - state.seq % EPOCH, most))
             rows = state.schema.arrange(records, part, state.seq + 1, settings, outcome.notes)
             own_keys = None if keys is None else keys[part]
-            outcome.rows.append(rows)
-            outcome.keys.append(own_keys)
+            if self.keeps_rows:
+                outcome.rows.append(rows)
+                outcome.keys.append(own_keys)
             self._route_part(rows, own_keys, outcome)
             if state.seq % EPOCH == 0:
                 self._tidy()
@@ -216,7 +224,7 @@ class Engine:
         judgement, rankings, gaps = series.judges.judge(rows, schema.number_names, self.settings)
         self.state.queue.settle(rows.seqs, judgement.scores, woken_at)
         if judgement.folded:
-            self._folded += judgement.folded
+            self.folded += judgement.folded
         outcome.rescorings += [self._rescoring(key, rows, ranking) for ranking in rankings]
         sightings = []
         for row, finding in judgement.findings.items():

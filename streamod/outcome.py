@@ -7,7 +7,6 @@ from msgspec import Struct, field
 
 from streamod.arrays import Floats, Texts
 from streamod.features.rows import Rows
-from streamod.parsing.records import Records
 
 # Which side of a numeric field is out: the value, its recent average, its change from record to
 # record, or a counter's increase.
@@ -96,9 +95,8 @@ class Outcome(Struct, kw_only=True):
     rejections: list[Rejection] = []
     # Things to tell the user once, such as how fields are read.
     notes: list[str] = []
-    # For whoever draws the stream: the records as parsed, and the batches that were judged, each
-    # with its keys. A stream's first records are judged by a later call.
-    records_read: Records | None = None
+    # For whoever draws the stream: the batches that were judged, each with its keys. A stream's
+    # first records are judged by a later call.
     rows: list[Rows] = []
     keys: list[Texts | None] = []
 

@@ -32,6 +32,7 @@ class Pipeline:
         self.settings = settings
         self.state = state or PipelineState(Reader(), EngineState())
         self.engine = Engine(settings, self.state.engine, partition)
+        self.engine.keeps_rows = False
 
     def feed(self, data: bytes) -> Outcome:
         """Take the next bytes of the input, cut anywhere."""
@@ -67,7 +68,8 @@ class Pipeline:
         return self.engine.health()
 
     def _judge(self, parsed: Parsed) -> Outcome:
-        outcome = self.engine.judge(parsed.records)
+        outcome = self.engine.judge_batches(parsed.batches)
+        self.engine.folded.update(parsed.folded)
         outcome.rejections = parsed.rejections
         outcome.notes[:0] = parsed.notes
         return outcome

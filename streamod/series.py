@@ -69,7 +69,7 @@ class Series(Struct):
     def size(self, width: int) -> int:
         """Roughly the bytes held. It follows from the records alone, and so do evictions."""
         if self.judges is None:
-            return _KEY_BYTES + self.waiting_bytes
+            return _KEY_BYTES + self.waiting_bytes + 8 * width * self.count
         return _KEY_BYTES + self.judges.size(width)
 
 

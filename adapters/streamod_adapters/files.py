@@ -31,6 +31,8 @@ log = logging.getLogger("streamod")
 CHUNK_BYTES = 2**20
 # With keys, a batch must be large for each key to have more than a few records in it.
 _KEYED_CHUNK_BYTES = 8 * CHUNK_BYTES
+# A line takes memory however short it is, so a large chunk ends once it has this many.
+_ENOUGH_LINES = 2**18
 _REFILL = 0.005
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_BITS = 16 + zlib.MAX_WBITS
@@ -173,14 +175,15 @@ class _Input:
 
     def read(self, limit: int) -> bytes | None:
         """What is ready, up to the limit. None at the end."""
-        parts, size = [], 0
-        while size < limit:
-            part = self._read_some(limit - size)
+        parts, size, lines = [], 0, 0
+        while size < limit and lines < _ENOUGH_LINES:
+            part = self._read_some(min(limit - size, CHUNK_BYTES))
             # A writer that had filled the pipe has more, and needs only a moment.
             if not part and (self._at_end or size < CHUNK_BYTES // 2 or not self.ready(_REFILL)):
                 break
             parts.append(part)
             size += len(part)
+            lines += part.count(b"\n") if limit > CHUNK_BYTES else 0
         if not size and self._at_end:
             return None
         data = b"".join(parts)

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from streamod.arrays import Floats, Ints, Texts, widened
+from streamod.parsing.records import join_texts
 
 
 class Rows(Struct):
@@ -66,11 +67,3 @@ def join_rows(parts: list[Rows], order: Sequence[str]) -> Rows:
         raw,
         np.arange(len(raw)),
     )
-
-
-def join_texts(columns: list[Texts | None], lengths: list[int]) -> Texts:
-    filled = [
-        np.full(length, None) if texts is None else texts
-        for texts, length in zip(columns, lengths, strict=True)
-    ]
-    return np.concatenate(filled)

@@ -1,12 +1,11 @@
-"""Several batches of records as one."""
+"""Batches of records as one table of numbers."""
 
 import numpy as np
 
 from streamod.arrays import Floats
 from streamod.errors import StreamodError
-from streamod.features.rows import join_texts
 from streamod.features.schema import NO_NUMBERS, Schema
-from streamod.parsing.records import Column, Records
+from streamod.parsing.records import Records, join_records
 from streamod.settings.detection import Detection
 
 
@@ -19,23 +18,3 @@ def numeric_table(batches: list[Records], settings: Detection) -> tuple[list[str
     if not schema.number_names:
         raise StreamodError(NO_NUMBERS.format(", ".join(records.columns)))
     return schema.number_names, schema.arrange(records, slice(None), 1, settings, []).numbers
-
-
-def join_records(batches: list[Records]) -> Records:
-    lengths = [len(batch) for batch in batches]
-    columns = {}
-    for name in dict.fromkeys(name for batch in batches for name in batch.columns):
-        parts = [
-            batch.columns.get(name) or Column(np.full(len(batch), np.nan)) for batch in batches
-        ]
-        texts = [part.texts for part in parts]
-        columns[name] = Column(
-            np.concatenate([part.numbers for part in parts]),
-            None if all(part is None for part in texts) else join_texts(texts, lengths),
-        )
-    return Records(
-        [batch.raw[row] for batch in batches for row in range(len(batch))],
-        np.concatenate([batch.positions for batch in batches]),
-        np.concatenate([batch.times for batch in batches]),
-        columns,
-    )

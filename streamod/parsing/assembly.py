@@ -1,6 +1,6 @@
 """From cells to records: their times, and their fields in order of first appearance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -19,16 +19,14 @@ from streamod.settings import Settings
 
 # When the table of names is full, one that goes unused for this many records loses its place.
 PERIOD = 2**16
+# Columns have a place for each record, however few have a value. This many places at a time.
+_MOST_PLACES = 2**22
 _NEVER = np.iinfo(np.int64).max
 
 
 def verbatim_fields(settings: Settings) -> set[str]:
     names = {name for name, role in settings.roles.items() if role in ("category", "id", "message")}
     return names if settings.key is None else names | {settings.key}
-
-
-def no_records() -> Records:
-    return Records([], np.empty(0, np.int64), np.empty(0), {})
 
 
 class Assembler(Struct):
@@ -45,11 +43,14 @@ class Assembler(Struct):
         cells: Cells,
         settings: Settings,
         report: Report,
-    ) -> Records:
-        """Make a record of each accepted line. All the cells must be on such lines."""
+    ) -> Iterator[Records]:
+        """Make a record of each accepted line. All the cells must be on such lines.
+
+        The state and the report are up to date on return. Only the columns are made on demand.
+        """
         count = len(accepted)
         if not count:
-            return no_records()
+            return iter(())
         rows = np.zeros(len(lines), np.int64)
         rows[accepted] = np.arange(count)
         chosen = lines.rows if count == len(lines) else lines.rows[accepted]
@@ -58,8 +59,16 @@ class Assembler(Struct):
         times = self.clock.take(cells, rows, headers, settings, report)
         present = self._name_fields(cells, rows, count, settings, report)
         self.clock.check(list(self.names), ended=False)
-        columns = read_columns(cells, rows, count, present, verbatim_fields(settings))
-        return Records(raw, chosen[:, POSITION].copy(), times, columns)
+        positions, verbatim = chosen[:, POSITION].copy(), verbatim_fields(settings)
+        return (
+            Records(
+                raw[start:stop],
+                positions[start:stop],
+                times[start:stop],
+                read_columns(cells, table, rows - start, stop - start, names, verbatim),
+            )
+            for start, stop, table, names in _parts(cells, rows, count, present)
+        )
 
     def admit(self, names: Sequence[str], count: int, settings: Settings) -> list[str]:
         """Count records, all of one period, that have these fields. Returns those with no room."""
@@ -94,12 +103,28 @@ class Assembler(Struct):
                 within = (rows[table[:, LINE]] >= start) & (rows[table[:, LINE]] < stop)
                 unnamed = np.isin(table[:, FIELD], [cells.fields[name] for name in refused])
                 table[within & unnamed, FIELD] = DROPPED
+                report.folded["fields"] += int((within & unnamed).sum())
                 report.note(
                     "names",
                     f"the stream has more than {MAX_FIELDS:,} field names; new ones such as "
                     f"{refused[0]!r} are left out until others fall out of use",
                 )
         return [name for name in self.names | present if name in present]
+
+
+def _parts(
+    cells: Cells, rows: Ints, count: int, names: list[str]
+) -> Iterator[tuple[int, int, Indices, list[str]]]:
+    """Ranges of records whose columns fit in memory, each with its cells and its fields."""
+    table, step = cells.table(), _MOST_PLACES // max(len(names), 1)
+    if count <= step:
+        yield 0, count, table, names
+        return
+    table = table[np.argsort(table[:, LINE], kind="stable")]
+    ends = np.searchsorted(rows[table[:, LINE]], np.arange(step, count, step))
+    for start, own in zip(range(0, count, step), np.split(table, ends), strict=True):
+        used = set(np.unique(own[:, FIELD]).tolist())
+        yield start, min(start + step, count), own, [n for n in names if cells.fields[n] in used]
 
 
 @borrowing

@@ -48,6 +48,9 @@ _E = ord("e")
 _TAGS = MAX_ITEMS + 1
 # What is kept for each open object or array.
 _NAME, _CLOSER, _ITEMS, _FIRST_CELL = range(4)
+# What is told of each line: its fault and where, and its first array that is too long, with the
+# values that all such arrays hold.
+_FAULT, _AT, _ARRAY, _LEFT_OUT = range(4)
 _ESCAPE = re.compile(rb'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 
 
@@ -56,7 +59,7 @@ def scan(lines: Lines, which: Ints, cells: Cells, report: Report) -> Ints:
     # A value takes two bytes at the least, and a name one.
     most = int(lines.lengths()[which].sum())
     table = new_table(most // 2 + 1)
-    faults, stack = np.zeros((len(which), 2), np.int64), np.empty((MAX_DEPTH + 1, 4), np.int64)
+    faults, stack = np.zeros((len(which), 4), np.int64), np.empty((MAX_DEPTH + 1, 4), np.int64)
     count, entries = with_names(
         partial(_scan, cells.text, lines.rows, which, table, stack, faults), most
     )
@@ -66,8 +69,14 @@ def scan(lines: Lines, which: Ints, cells: Cells, report: Report) -> Ints:
         name = str(item - 1) if item else unescape(lines.text[start:end]).decode(errors="replace")
         names.append(f"{names[parent]}.{name}"[:MAX_NAME] if parent else name)
     cells.add(table[:count], [cells.field(name) for name in names[1:]], unescape)
-    failed = np.flatnonzero(faults[:, 0])
-    for line, (fault, at) in zip(which[failed].tolist(), faults[failed].tolist(), strict=True):
+    if len(cut := np.flatnonzero(faults[:, _LEFT_OUT])):
+        report.folded["array items"] += int(faults[cut, _LEFT_OUT].sum())
+        name = names[faults[cut[0], _ARRAY]]
+        report.note("arrays", f"arrays of over {MAX_ITEMS} items, such as {name!r}, are left out")
+    failed = np.flatnonzero(faults[:, _FAULT])
+    for line, (fault, at, _, _) in zip(
+        which[failed].tolist(), faults[failed].tolist(), strict=True
+    ):
         start, end = lines.rows[line, BODY : BODY + 2]
         problem = "ends too soon" if at >= end else f"is invalid at byte {at - start + 1}"
         cause, detail = _FAULTS.get(fault, ("malformed", f"the JSON {problem}"))
@@ -138,6 +147,9 @@ def _scan(
                 break
             if text[at] == closer:
                 if closer == CLOSE_BRACKET and items > MAX_ITEMS:
+                    if not faults[index, _LEFT_OUT]:
+                        faults[index, _ARRAY] = parent
+                    faults[index, _LEFT_OUT] += count - opened_at
                     count = opened_at
                 at += 1
                 depth -= 1
@@ -199,5 +211,6 @@ def _scan(
             write_cell(table, count, line, name - 1, start, stop, escaped)
             count += 1
         if fault:
-            count, faults[index, 0], faults[index, 1] = first_cell, fault, at
+            count, faults[index, _FAULT], faults[index, _AT] = first_cell, fault, at
+            faults[index, _LEFT_OUT] = 0
     return count

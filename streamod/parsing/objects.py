@@ -13,13 +13,13 @@ from msgspec import Struct, field
 from streamod.arrays import Floats
 from streamod.errors import UsageError
 from streamod.parsing import json_lines
-from streamod.parsing.assembly import Assembler, no_records, verbatim_fields
+from streamod.parsing.assembly import Assembler, verbatim_fields
 from streamod.parsing.cells import Cells
 from streamod.parsing.clock import may_hold_epoch
 from streamod.parsing.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME
 from streamod.parsing.lines import POSITION, Lines
 from streamod.parsing.raw import LazyTexts, raw_lines
-from streamod.parsing.records import Column, Records
+from streamod.parsing.records import Column, Records, no_records, whole
 from streamod.parsing.report import Report
 from streamod.settings import Settings
 
@@ -100,7 +100,7 @@ class ObjectReader(Struct):
         if len(failed := json_lines.scan(lines, every, cells, report)):
             raise UsageError(f"row {failed[0]}: {report.rejections[0].detail}")
         raw = raw_lines(lines, every, {})
-        return self.assembler.assemble(lines, every, raw, cells, settings, report)
+        return whole(self.assembler.assemble(lines, every, raw, cells, settings, report))
 
 
 @lru_cache(maxsize=64)

@@ -1,27 +1,36 @@
 """Bytes to records, in any format."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from msgspec import Struct, field
 
 from streamod.outcome import Rejection
 from streamod.parsing import opening
-from streamod.parsing.assembly import Assembler, no_records
+from streamod.parsing.assembly import Assembler
 from streamod.parsing.documents import Indented
 from streamod.parsing.framing import Cutter, clean, cut_messages
 from streamod.parsing.lines import POSITION, Lines
 from streamod.parsing.logs import Log
 from streamod.parsing.raw import raw_lines
-from streamod.parsing.records import Records
+from streamod.parsing.records import Records, whole
 from streamod.parsing.report import Report
 from streamod.parsing.tables import Table
 from streamod.settings import Settings
 
 
-class Parsed(Struct):
-    records: Records
+class Parsed(Struct, dict=True):
+    # To be taken once, one at a time: together they can be a thousand times their input's size.
+    batches: Iterator[Records]
     rejections: list[Rejection]
     notes: list[str]
+    folded: Counter[str]
+
+    @cached_property
+    def records(self) -> Records:
+        """All the batches as one."""
+        return whole(self.batches)
 
 
 class Reader(Struct):
@@ -94,7 +103,7 @@ class Reader(Struct):
         release: bool = False,
         last: bool = False,
     ) -> Parsed:
-        records = no_records()
+        batches: Iterator[Records] = iter(())
         if lines or release:
             clean(lines, report)
             if self.opening is not None:
@@ -106,13 +115,13 @@ class Reader(Struct):
                 scanned = self.log.scan(lines, settings, report, hold=not release, last=last)
             lines, accepted, tails, cells = scanned
             raw = raw_lines(lines, accepted, tails)
-            records = self.assembler.assemble(lines, accepted, raw, cells, settings, report)
+            batches = self.assembler.assemble(lines, accepted, raw, cells, settings, report)
         if last and self.assembler.count:
             self.assembler.clock.check(list(self.assembler.names), ended=True)
         notes = {topic: note for topic, note in report.notes.items() if topic not in self.told}
         self.told += notes
         report.rejections.sort(key=lambda rejection: rejection.position)
-        return Parsed(records, report.rejections, list(notes.values()))
+        return Parsed(batches, report.rejections, list(notes.values()), report.folded)
 
     def _open(self, lines: Lines, settings: Settings, report: Report, last: bool) -> Lines:
         """Decide what the input is if its lines allow, and return those that are to be read."""

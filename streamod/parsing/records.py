@@ -1,7 +1,8 @@
 """What parsing yields: a batch of records, by column."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 from msgspec import Struct
 
 from streamod.arrays import Floats, Ints, Texts
@@ -36,3 +37,45 @@ class Records(Struct):
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    def __getitem__(self, rows: slice) -> "Records":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Records(self.raw[rows], self.positions[rows], self.times[rows], columns)
+
+
+def no_records() -> Records:
+    return Records([], np.empty(0, np.int64), np.empty(0), {})
+
+
+def whole(batches: Iterable[Records]) -> Records:
+    """The batches as one, without a copy if there is only one."""
+    listed = list(batches) or [no_records()]
+    return listed[0] if len(listed) == 1 else join_records(listed)
+
+
+def join_records(batches: list[Records]) -> Records:
+    lengths = [len(batch) for batch in batches]
+    columns = {}
+    for name in dict.fromkeys(name for batch in batches for name in batch.columns):
+        parts = [
+            batch.columns.get(name) or Column(np.full(len(batch), np.nan)) for batch in batches
+        ]
+        texts = [part.texts for part in parts]
+        columns[name] = Column(
+            np.concatenate([part.numbers for part in parts]),
+            None if all(part is None for part in texts) else join_texts(texts, lengths),
+        )
+    return Records(
+        [batch.raw[row] for batch in batches for row in range(len(batch))],
+        np.concatenate([batch.positions for batch in batches]),
+        np.concatenate([batch.times for batch in batches]),
+        columns,
+    )
+
+
+def join_texts(columns: list[Texts | None], lengths: list[int]) -> Texts:
+    filled = [
+        np.full(length, None) if texts is None else texts
+        for texts, length in zip(columns, lengths, strict=True)
+    ]
+    return np.concatenate(filled)

@@ -34,10 +34,10 @@ _LONGEST_SHARED = 32
 
 
 def read_columns(
-    cells: Cells, rows: Ints, count: int, names: list[str], verbatim: set[str]
+    cells: Cells, table: Indices, rows: Ints, count: int, names: list[str], verbatim: set[str]
 ) -> dict[str, Column]:
-    """The named fields' columns. `rows` gives each line's place among the `count` records."""
-    table, places = cells.table(), np.zeros(len(cells.fields), np.int64)
+    """Some cells as named columns. `rows` gives each line's place among the `count` records."""
+    places = np.zeros(len(cells.fields), np.int64)
     places[[cells.fields[name] for name in names]] = np.arange(len(names))
     as_text = np.array([name in verbatim for name in names], bool)
     numbers = np.full((len(names), count), np.nan)

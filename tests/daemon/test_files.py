@@ -16,8 +16,8 @@ from support.delivery import Collector, file_daemon, run_files
 DATA = as_lines(healthy(1500))
 
 
-def opened(path):
-    source = FileSource([path], make_settings())
+def opened(path, **settings):
+    source = FileSource([path], make_settings(**settings))
     source.poll(0, False)
     source.start(None, None)
     return source
@@ -70,6 +70,12 @@ def test_what_a_pipe_holds_at_the_start_is_read_at_once(tmp_path):
 def test_highly_compressed_file_comes_in_bounded_chunks(tmp_path):
     (tmp_path / "in").write_bytes(gzip.compress(b"\n" * (5 * CHUNK_BYTES + 1)))
     assert list(map(len, drain(opened(tmp_path / "in")))) == [*[CHUNK_BYTES] * 5, 1]
+
+
+@pytest.mark.parametrize(("width", "chunks"), [(1, 3), (64, 1)])
+def test_keyed_chunks_are_large_unless_their_lines_are_tiny(tmp_path, width, chunks):
+    (tmp_path / "in").write_bytes(b"\n".rjust(width) * (3 * CHUNK_BYTES // width))
+    assert len(drain(opened(tmp_path / "in", key="host"))) == chunks
 
 
 def test_gzip_on_standard_input():
