@@ -123,7 +123,8 @@ def embed(
             averages[VALUE, at] = cut
             points[row, at] = max(-_OUTERMOST, min(deviation * weights[VALUE, at], _OUTERMOST))
             for aspect in range(1, aspects):
-                points[row, aspect * width + at] = averages[aspect, at] * weights[aspect, at]
+                point = averages[aspect, at] * weights[aspect, at]
+                points[row, aspect * width + at] = max(-_OUTERMOST, min(point, _OUTERMOST))
         hour = clock[row] / 3600 % _HOURS if clock[row] == clock[row] else 0.0
         before, part = int(hour) % _HOURS, hour - int(hour)
         for at in range(calendar.shape[1]):

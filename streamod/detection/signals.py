@@ -17,7 +17,7 @@ COUNTER, DRIFT_RATE, NEEDED, GAP = range(FIGURES, FIGURES + 4)
 # Rows of the memory that runs on from record to record.
 _LAST_VALUE, _LAST_TIME, _BASELINE = range(3)
 
-# Larger values are read as this, so that their squares stay finite.
+# Larger values are read as this, and those below its inverse as 0, so that squares stay finite.
 _HUGE = 1e150
 # A field drifts if its level moves by this much of its spread. Its baseline then follows this
 # part of the window.
@@ -94,6 +94,7 @@ def follow(
         for field in range(len(columns)):
             value = values[row, columns[field]]
             value = max(-_HUGE, min(value, _HUGE)) if value == value else np.nan
+            value = 0.0 if abs(value) < 1 / _HUGE else value
             if table[COUNTER, field] and value == value:
                 increase = value - memory[_LAST_VALUE, field]
                 steps = (clock[row] - memory[_LAST_TIME, field]) / table[GAP, field]

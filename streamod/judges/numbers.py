@@ -83,4 +83,5 @@ def _tidy(number: float, change: float) -> float:
     """Four digits, or as many more as it takes to show a change of this size."""
     if not 0 < abs(change) < abs(number) < math.inf:
         return float(f"{number:.4g}")
-    return float(f"{number:.{min(4 + int(math.log10(abs(number / change))), 17)}g}")
+    digits = 4 + int(math.log10(abs(number)) - math.log10(abs(change)))
+    return float(f"{number:.{min(digits, 17)}g}")
