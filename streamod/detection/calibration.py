@@ -71,7 +71,9 @@ def threshold(
     peak_depth, slope = math.log(max(rows / rank, 2)), 1.0
     if bulk > 0:
         slope = math.log(max(peak / bulk, 1)) / math.log(max(peak_depth, 3.5) / _BULK_DEPTH)
-        slope = min(max(slope, least_slope), 3)
+        # Few rows show a slope badly, and its error is carried far.
+        slope = _LIGHT + (min(slope, 3) - _LIGHT) * rows / (rows + 2 * _YOUTH)
+        slope = max(slope, least_slope)
     slope += _HEAVIER * max(slope - _LIGHT, 0)
     reach = max(_MARGIN, _FAR_MARGIN * math.pow(max(depth / peak_depth, 1), slope))
     return max(_OVER_BULK * bulk, peak * reach) * (1 + _YOUTH / rows)
