@@ -29,6 +29,8 @@ _DESCRIPTIONS = {
 # A note lists this many fields of a kind. Past so many fields, new ones get no note.
 _LISTED, _ANNOUNCED = 40, 200
 _BURDEN = 64
+# This many number fields get a note on their first text.
+_MIXED = 10
 
 
 class Schema(Struct):
@@ -40,6 +42,8 @@ class Schema(Struct):
     unused: list[str] = []
     # Values of fields past MAX_FIELDS.
     folded: int = 0
+    # The number fields that have been said to hold a text.
+    mixed: list[str] = []
 
     def begin(self, records: Records, count: int, settings: Detection) -> list[str]:
         """Read the fields of a stream's first `count` records. Returns notes for the user."""
@@ -74,6 +78,8 @@ class Schema(Struct):
         numbers = np.empty((len(rows), len(self.number_names)))
         for index, name in enumerate(self.number_names):
             numbers[:, index] = columns[name].numbers if name in columns else np.nan
+            if name in columns and columns[name].texts is not None:
+                self._tell_of_text(name, columns[name], notes)
         return Rows(
             rows + (first_seq - rows[0]),
             records.positions[part],
@@ -126,6 +132,16 @@ class Schema(Struct):
                 spelt = sample.texts[~np.isnan(sample.numbers)]
                 if spelling := next(filter(None, spelt), None):
                     self.spellings[name] = spelling
+
+    def _tell_of_text(self, name: str, column: Column, notes: list[str]) -> None:
+        if name in self.mixed or len(self.mixed) >= _MIXED or column.texts is None:
+            return
+        if text := next(filter(None, column.texts[np.isnan(column.numbers)]), None):
+            # A new list, because a peek works on a shallow copy.
+            self.mixed = [*self.mixed, name]
+            notes.append(
+                f"{name} is read as a number, so a text like {text[:40]!r} counts as absent"
+            )
 
     def _texts(self, columns: dict[str, Column], kind: Kind) -> dict[str, Texts]:
         return {

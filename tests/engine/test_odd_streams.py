@@ -50,3 +50,11 @@ def test_long_arrays_and_surplus_names_are_told_and_counted():
     assert "arrays of over 32 items, such as 'a.long', are left out" in notes
     pipeline.feed(encoded([WIDE, {f"m{number}": 1 for number in range(7)}]))
     assert pipeline.health().folded == {"array items": 73, "fields": 32 + 990 + 7 - 1024}
+
+
+def test_a_text_among_numbers_is_told_once():
+    rows = records(ms=[1.5, 2.5] * 100, took=["3ms", None] * 100)
+    rows[80]["ms"] = rows[150]["ms"] = "timeout"
+    pipeline = Pipeline(make_settings())
+    notes = [note for row in rows for note in pipeline.feed(encoded([row])).notes]
+    assert notes[1:] == ["ms is read as a number, so a text like 'timeout' counts as absent"]

@@ -67,7 +67,7 @@ def streams(first, count):
         print(seed, settings, drawn, end=" ", flush=True)
         try:
             pipeline, _ = survive(encoded(rows), settings)
-            plain = settings.keys() <= {"key", "read", "min_change", "sensitivity", "emit"}
+            plain = not settings.keys() & {"slide", "scale"} and settings.get("neighbors") != 1000
             print("BLIND" if plain and not finds_a_spike(pipeline, rows[-1]) else "ok")
         except StreamodError as error:
             print("refused:", error)
