@@ -89,13 +89,14 @@ class Study:
         self.rejections += [(file, rejection) for rejection in parsed.rejections[:room]]
         self._note(parsed.notes)
         yield Outcome(file=file, rejections=parsed.rejections, notes=parsed.notes)
-        start = 0
-        while start < len(parsed.records):
-            # The engine forgets fields at an epoch's end, so no step reaches across one.
-            room = min(STEP - self.records % STEP, EPOCH - self.records % EPOCH)
-            part = slice(start, start + room)
-            yield self._step(_sliced(parsed.records, part))
-            start = part.stop
+        for records in parsed.batches:
+            start = 0
+            while start < len(records):
+                # The engine forgets fields at an epoch's end, so no step reaches across one.
+                stop = start + min(STEP - self.records % STEP, EPOCH - self.records % EPOCH)
+                yield self._step(_sliced(records, slice(start, stop)))
+                start = stop
+        self.main.engine.folded.update(parsed.folded)
 
     def finish(self) -> Outcome:
         if self.label and self.records and not self._label_seen:
