@@ -119,5 +119,5 @@ def test_python_example_runs(code, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", re.sub(r"`[^`]+`", "", page.read_text()))
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", re.sub(r"`[^`\n]+`", "", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []
