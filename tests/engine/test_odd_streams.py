@@ -7,6 +7,7 @@ from streamod.parsing import assembly
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
 from support.engine import encoded, records
+from support.odd_streams import finds_a_spike, odd_stream, survive
 from support.reading import read
 
 WIDE = {f"n{number}": 1 for number in range(990)}
@@ -58,3 +59,12 @@ def test_a_text_among_numbers_is_told_once():
     pipeline = Pipeline(make_settings())
     notes = [note for row in rows for note in pipeline.feed(encoded([row])).notes]
     assert notes[1:] == ["ms is read as a number, so a text like 'timeout' counts as absent"]
+
+
+# Each of these once made NumPy warn of numbers near the ends of their range.
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", [157, 175, 210, 318, 378, 428, 683])
+def test_odd_numbers_raise_no_warning_and_blind_nothing(seed):
+    settings, rows, _ = odd_stream(seed)
+    pipeline, _ = survive(encoded(rows), settings)
+    assert finds_a_spike(pipeline, rows[-1])
