@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import pickle
 import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -11,12 +13,15 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("streamod"))
+try:
+    CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("streamod"))
+except RuntimeError:  # no home, as for a container's numbered user
+    CACHE = Path("~")
 
 
 def kernel(function: Function) -> Function:
@@ -45,8 +50,24 @@ def specialized(function: Function, *arguments: object) -> Function:
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
 
 
+class _CheckedFile(IndexDataCacheFile):  # type: ignore[misc]
+    """Machine code with a hole in it, as after a power cut, would load and then crash."""
+
+    def _save_data(self, name: str, data: object) -> None:
+        code = self._dump(data)
+        super()._save_data(name, (zlib.crc32(code), code))
+
+    def _load_data(self, name: str) -> object:
+        checksum, code = super()._load_data(name)
+        return pickle.loads(code) if zlib.crc32(code) == checksum else None
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """A damaged file or a full disk costs a compilation, and no more."""
+
+    def __init__(self, function: object) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _CheckedFile
 
     def load_overload(self, signature: object, context: object) -> object:
         try:

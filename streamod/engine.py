@@ -90,7 +90,7 @@ class Engine:
         known = record.columns.keys() <= state.schema.kinds.keys()
         schema = copy.copy(state.schema) if known else copy.deepcopy(state.schema)
         rows = schema.arrange(record, slice(None), state.seq + 1, self.settings, [])
-        judgement = series.judges.judge(rows, schema.number_names, self.settings, learn=False)[0]
+        judgement = series.judges.judge(rows, schema, self.settings, learn=False)[0]
         score, finding = float(judgement.scores[0]), judgement.findings.get(0)
         if finding is None:
             return score, []
@@ -221,7 +221,7 @@ class Engine:
         """Judge one key's rows. `woken_at` is the record that they waited for, or 0."""
         assert series.judges
         schema = self.state.schema
-        judgement, rankings, gaps = series.judges.judge(rows, schema.number_names, self.settings)
+        judgement, rankings, gaps = series.judges.judge(rows, schema, self.settings)
         self.state.queue.settle(rows.seqs, judgement.scores, woken_at)
         if judgement.folded:
             self.folded += judgement.folded

@@ -8,6 +8,7 @@ from streamod.detection.verdicts import Ranking
 from streamod.features.batch import Features
 from streamod.features.clock import Clock
 from streamod.features.rows import Rows
+from streamod.features.schema import Schema
 from streamod.judges.events import EventJudge
 from streamod.judges.judgement import Judgement, excused
 from streamod.judges.numbers import NumberJudge
@@ -25,12 +26,14 @@ class Judges(Struct):
     routine: Routine = field(default_factory=Routine)
 
     def judge(
-        self, rows: Rows, number_names: list[str], settings: Settings, learn: bool = True
+        self, rows: Rows, schema: Schema, settings: Settings, learn: bool = True
     ) -> tuple[Judgement, list[Ranking], np.ndarray]:
         """All judges' verdicts as one, the rescorings, and the usual gap at each record."""
         clock, gaps = self.clock.advance(rows.times, learn)
-        batch = Features(clock, rows.numbers, number_names, rows.categories, rows.messages)
-        judgement, rankings = self.numbers.judge(batch, rows.seqs, settings, learn)
+        batch = Features(clock, rows.numbers, schema.number_names, rows.categories, rows.messages)
+        judgement, rankings = self.numbers.judge(
+            batch, rows.seqs, schema.spellings, settings, learn
+        )
         if settings.method == "auto":
             judgement = _highest(judgement, self.events.judge(batch, settings, learn))
             for row, finding in sorted(judgement.findings.items()):

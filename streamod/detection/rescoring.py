@@ -20,6 +20,7 @@ from streamod.settings.detection import Detection
 _CALIBRATION_SAMPLE = 16_384
 # The score of what would be an outlier, were its change not too small to matter.
 _ALMOST = 0.99
+_WILDEST = 10
 
 
 @dataclass
@@ -125,6 +126,8 @@ class Rescored:
 
 def _threshold(ordered: Floats, healthy_ratio: float, settings: Detection) -> float:
     """An INFLOF or LOF is a ratio already; FNOD's d(p) is set against the window's large ones."""
+    # A burst of wild values must not pass for the healthy tail.
+    ordered = np.minimum(ordered, _WILDEST * ordered[int(0.9 * (len(ordered) - 1))])
     usual = large = 1.0
     if settings.method == "fnod":
         usual, large = ordered[len(ordered) // 2], ordered[int(0.99 * (len(ordered) - 1))]

@@ -2,7 +2,8 @@
 
 from fnmatch import fnmatchcase
 
-from streamod.outcome import Outlier
+from streamod.incidents.wording import distinct
+from streamod.outcome import Outlier, Reason
 from streamod.settings.detection import Detection
 
 
@@ -14,12 +15,17 @@ def is_muted(outlier: Outlier, settings: Detection) -> bool:
             if its_target == target
         )
 
+    def covered(reason: Reason) -> bool:
+        name = reason.field
+        if muted("field", name) or muted("field", name.partition("=")[0]):
+            return True
+        if reason.kind not in ("share", "rate", "silence"):
+            return muted("message", outlier.record)
+        # These are reported on whichever record comes at the time, so its text says nothing.
+        return name.startswith('message "') and muted("message", name.removeprefix("message "))
+
     return bool(settings.mute) and (
         muted("key", outlier.key)
-        or muted("message", outlier.record)
         # A muted field must not hide another field that is wrong in the same record.
-        or all(
-            muted("field", reason.field) or muted("field", reason.field.partition("=")[0])
-            for reason in outlier.reasons
-        )
+        or all(map(covered, distinct(outlier.reasons)))
     )

@@ -11,6 +11,7 @@ from streamod.detection.verdicts import Blame, Explanation, Ranking
 from streamod.features.batch import Features
 from streamod.judges.judgement import Finding, Judgement, excused
 from streamod.outcome import Reason
+from streamod.parsing.units import unit_of
 from streamod.settings import Settings
 
 
@@ -19,7 +20,12 @@ class NumberJudge(Struct):
     started: bool = False
 
     def judge(
-        self, batch: Features, seqs: Ints, settings: Settings, learn: bool = True
+        self,
+        batch: Features,
+        seqs: Ints,
+        spellings: dict[str, str],
+        settings: Settings,
+        learn: bool = True,
     ) -> tuple[Judgement, list[Ranking]]:
         judgement, hurried = Judgement(np.zeros(len(batch))), not self.started
         self.started |= learn
@@ -36,7 +42,7 @@ class NumberJudge(Struct):
         judgement.scores[rows] = verdicts.scores
         for at, explanation in verdicts.explanations.items():
             row = int(rows[at])
-            if finding := _finding(explanation, values[at], names, settings):
+            if finding := _finding(explanation, values[at], names, spellings, settings):
                 judgement.findings[row] = finding
             else:
                 judgement.scores[row] = excused(judgement.scores[row])
@@ -52,13 +58,17 @@ class NumberJudge(Struct):
 
 
 def _finding(
-    explanation: Explanation, values: Floats, names: list[str], settings: Settings
+    explanation: Explanation,
+    values: Floats,
+    names: list[str],
+    spellings: dict[str, str],
+    settings: Settings,
 ) -> Finding | None:
     """None if the user has said that none of the changes matters."""
     reasons, nearest = [], {}
     for blame, usual in zip(explanation.blames, explanation.nearest.T.tolist(), strict=True):
         name = names[blame.column]
-        if _matters(name, blame, settings):
+        if _matters(name, blame, spellings.get(name, ""), settings):
             change = blame.value - blame.expected
             value = values[blame.column] if blame.aspect == "value" else _tidy(blame.value, change)
             shown = None if math.isnan(value) else float(value)
@@ -70,13 +80,13 @@ def _finding(
     return Finding(reasons, rows, reasons[0].field)
 
 
-def _matters(name: str, blame: Blame, settings: Settings) -> bool:
+def _matters(name: str, blame: Blame, spelling: str, settings: Settings) -> bool:
     change = blame.value - blame.expected
     direction, least = settings.directions.get(name), settings.min_changes.get(name, "0")
     if direction and (blame.aspect == "jitter" or (direction == "up") != (change > 0)):
         return False
-    size = float(least[:-1]) / 100 * abs(blame.expected) if least[-1] == "%" else float(least)
-    return not abs(change) < size
+    one = abs(blame.expected) / 100 if least[-1] == "%" else unit_of(spelling)[1]
+    return not abs(change) < float(least.removesuffix("%")) * one
 
 
 def _tidy(number: float, change: float) -> float:

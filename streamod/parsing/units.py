@@ -36,10 +36,16 @@ def like(number: float, spelling: str) -> str:
     >>> like(0.25, "12ms"), like(3 * 2**20, "1.5 MiB"), like(95, "1m30s")
     ('250ms', '3 MiB', '95s')
     """
+    suffix, one = unit_of(spelling)
+    size = number / one
+    return f"{size:{'.0f' if 1e3 <= abs(size) < 1e15 else '.4g'}}{suffix}"
+
+
+def unit_of(spelling: str) -> tuple[str, float]:
+    """How a quantity's unit is written, and the seconds or bytes in one."""
     found = _LAST_UNIT.search(spelling.strip()[-16:])
     space, unit = found.groups() if found and found[2].lower() in _UNITS else ("", "")
-    size = number / (_MEGA if unit == "M" else _UNITS.get(unit.lower(), 1.0))
-    return f"{size:{'.0f' if 1e3 <= abs(size) < 1e15 else '.4g'}}{space}{unit}"
+    return space + unit, _MEGA if unit == "M" else _UNITS.get(unit.lower(), 1.0)
 
 
 @inlined

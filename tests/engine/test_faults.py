@@ -58,6 +58,18 @@ def test_reasons_keep_the_users_units(rng):
     assert outcome.incidents[0].summary.startswith("http.took is 7000ms, where about ")
 
 
+def test_a_smallest_change_is_in_the_fields_own_unit(rng):
+    rows = [{"took": f"{ms:.0f}ms"} for ms in [*rng.normal(100, 2, 2000), 200, 900]]
+    assert list(flagged(run(rows, min_change=["took=500"]))) == [2001]
+
+
+@pytest.mark.parametrize("method", ["auto", "fnod", "inflof", "lof"])
+def test_a_burst_of_wild_values_does_not_blind_another_field(rng, method):
+    a, b = rng.normal(100, 5, (2, 7200))
+    a[5000:5400:2], b[7000] = rng.uniform(0, 1e6, 200), 550
+    assert 7000 in flagged(run(records(a=a, b=b), method=method))
+
+
 def test_a_daytime_load_at_night(rng):
     load = 500 - 400 * np.cos(2 * np.pi * np.arange(9 * DAY) / DAY) + rng.normal(0, 10, 9 * DAY)
     load[8 * DAY : 8 * DAY + 6] = 850

@@ -25,3 +25,16 @@ SLOW = Outlier(
 )
 def test_text_pasted_from_an_alert_is_taken_as_written(rule, muted):
     assert is_muted(SLOW, make_settings(mute=[rule])) == muted
+
+
+@pytest.mark.parametrize(("rule", "muted"), [("message=busy", True), ("message=mess", False)])
+def test_a_flood_is_muted_whichever_record_it_is_reported_on(rule, muted):
+    shares = [Reason(name, 0.7, 0.02, "share") for name in ("level=warning", 'message "busy <*>"')]
+    flood = Outlier(seq=1, key=None, score=2, record="INFO served", reasons=shares)
+    assert is_muted(flood, make_settings(mute=[rule])) == muted
+
+
+def test_a_muted_message_hides_no_change_of_rate():
+    rate = [Reason("records", 90.0, 3.0, "rate")]
+    surge = Outlier(seq=1, key=None, score=2, record="INFO served", reasons=rate)
+    assert not is_muted(surge, make_settings(mute=["message=served"]))
