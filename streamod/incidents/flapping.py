@@ -9,8 +9,8 @@ from streamod.outcome import Outlier
 
 # It has come back if it does so within this many calms, or within a day.
 _CALMS = 24
-# From its third coming on, its calm is multiplied each time, up to a day.
-_FACTOR, _MAX_FLAPS = 8, 4
+# From its third coming on, its calm is multiplied each time, up to six hours.
+_FACTOR, _MAX_FLAPS, _LONGEST = 8, 4, DAY / 4
 # Only strong outliers begin to flap, since mild ones that recur raise the threshold instead. One
 # that is this much worse than the last is news.
 _STRONG, _WORSE = 8.0, 4.0
@@ -42,14 +42,14 @@ class Flapping(Struct):
         self, outlier: Outlier, subject: str, flaps: int, now: float, calm: float, timed: bool
     ) -> float:
         """Note an outlier, and return the calm that its incident now needs to resolve."""
-        longest = max(calm, DAY) if timed else _CALMS * calm
+        longest = max(calm, _LONGEST) if timed else _CALMS * calm
         stretched = min(calm * float(_FACTOR ** max(flaps - 1, 0)), longest)
         if outlier.score <= _STRONG and not flaps:
             return calm
         last, worst = self.last.pop((outlier.key, subject), None), outlier.score
         if last and now < last.forgotten_at:
             worst = max(worst, last.worst_score)
-        forgotten_at = now + stretched + max(_CALMS * calm, longest)
+        forgotten_at = now + stretched + max(_CALMS * calm, DAY * timed)
         self.last[outlier.key, subject] = _Last(flaps, worst, forgotten_at)
         if len(self.last) > _MAX_REMEMBERED:
             del self.last[next(iter(self.last))]

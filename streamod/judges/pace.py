@@ -101,7 +101,7 @@ def _for_rates(sensitivity: float) -> Detection:
 
     A rate must also be far off twice running, so the detector's own bar can be lower.
     """
-    return Detection(sensitivity=sensitivity + 6)
+    return Detection(sensitivity=sensitivity + 4)
 
 
 @kernel
