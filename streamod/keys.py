@@ -11,7 +11,7 @@ from streamod.series import Series
 # Memory is checked at every multiple of this many records, so a replay evicts the same keys.
 EPOCH = 65_536
 # The rest of `--memory` is for the program and the batch in hand.
-_KEYS_SHARE = 0.6
+_KEYS_SHARE = 0.5
 
 
 def split_by_key(rows: Rows, keys: Texts | None) -> Iterator[tuple[str | None, Rows]]:
