@@ -87,6 +87,8 @@ class Outcome(Struct, kw_only=True):
     first_seq: int = 1
     scores: Floats = field(default_factory=lambda: np.empty(0))
     outliers: list[Outlier] = []
+    # For each outlier, the id of the incident that it opened or joined.
+    homes: list[str] = []
     incidents: list[Incident] = []
     # Incidents that a mute rule kept out of `incidents`.
     muted: list[Incident] = []

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from streamod.daemon.ports import Chunk, Exhausted, FileBegan, FileEnded
-from streamod.parsing.framing import Cutter
 from streamod.parsing.reader import Parsed, Reader
 from streamod.settings import Settings
 from streamod_adapters.files import FileSource
@@ -21,8 +20,8 @@ def replay(source: FileSource, settings: Settings) -> Iterator[tuple[str | None,
                 case Chunk():
                     yield file, reader.feed(event.data, settings)
                 case FileEnded():
-                    if not event.whole:  # half a line is dropped, as half a number would mislead
-                        reader.cutter = Cutter()
+                    if not event.whole:
+                        reader.drop_half_line()
                     yield file, reader.end_input(settings)
                 case Exhausted():
                     return

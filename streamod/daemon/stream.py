@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from streamod.daemon.ports import Chunk, FileBegan, FileEnded, Messages, Quiet
 from streamod.outcome import Outcome
-from streamod.parsing.framing import Cutter
 from streamod.parsing.reader import Reader
 from streamod.pipeline import Pipeline
 from streamod.settings import Settings
@@ -54,8 +53,8 @@ class Stream:
         self._quiet_seconds, self._watched_until = 0.0, time.monotonic()
 
     def break_off(self) -> Outcome:
-        """End an input partway. Half a line is dropped, as half a number would mislead."""
-        self.pipeline.state.reader.cutter = Cutter()
+        """End an input partway."""
+        self.pipeline.state.reader.drop_half_line()
         self.changed = True
         return self.pipeline.end_input()
 

@@ -166,7 +166,7 @@ class WindowDetector(Struct, dict=True):
             np.minimum(strengths, 1, out=strengths)
 
     def _in_outage(self, recent: Floats, now: float) -> bool:
-        """Is this slide mostly outliers, in a stream so fast that no real time has passed?"""
+        """Is a quarter of this slide outliers, in a stream so fast that little time has passed?"""
         window = self.window
         if math.isnan(now) or 4 * np.count_nonzero(recent > 1) < len(recent):
             self.outage = None

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamod.arrays import Floats, widened
+from streamod.detection.calibration import DAY
 from streamod.settings.detection import DEFAULT_WINDOW, MAX_WINDOW, Detection, Span
 
 # The first snapshot is taken at this many records, or at the end of a shorter input.
@@ -15,7 +16,7 @@ FEWEST_JUDGED = 8
 # A stream with at least this many seconds between records is a sampled metric. Left to itself,
 # the default method keeps enough of one to know its days and weeks, and rescores it daily.
 SLOW_GAP = 10.0
-_DAY, _SLOW_DAYS, _SLOW_MOST = 86_400, 21, 32_768
+_SLOW_DAYS, _SLOW_MOST = 21, 32_768
 # After this many windows, the default method is rescored once a window and not twice.
 _MATURE = 8
 # A pause in the stream, or a false timestamp, cannot shrink a window of some duration below this.
@@ -111,7 +112,7 @@ def _spans(settings: Detection, gap: float, timed: bool, total: int) -> tuple[Sp
     )
     auto = settings.method == "auto"
     if window is None and auto and gap >= SLOW_GAP:
-        day = int(_DAY / gap)
+        day = int(DAY / gap)
         window = Span(min(max(_SLOW_DAYS * day, DEFAULT_WINDOW), _SLOW_MOST), None)
         slide = slide or Span(min(max(day, WARM_UP), DEFAULT_WINDOW // 2), None)
     records, seconds = window = window or Span(DEFAULT_WINDOW, None)

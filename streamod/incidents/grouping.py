@@ -95,8 +95,10 @@ class Incidents(Struct):
         for sighting in sightings:
             key, now = sighting.outlier.key, float(clock[sighting.raised_at - first_seq])
             by_key[key] = incidents = still_open(by_key.get(key, []), sighting.raised_at)
-            if opened := _place(sighting, now, incidents, self.flapping, settings):
-                changes.append((opened.opening, opened.muted))
+            home = _place(sighting, now, incidents, self.flapping, settings)
+            outcome.homes.append(home.opening.id)
+            if home.count == 1:
+                changes.append((home.opening, home.muted))
         last = first_seq + len(clock) - 1
         self.open = [kept for incidents in by_key.values() for kept in still_open(incidents, last)]
         self.open.sort(key=lambda incident: incident.opening.seq)
@@ -115,8 +117,8 @@ def _place(
     incidents: list[Open],
     flapping: Flapping,
     settings: Detection,
-) -> Open | None:
-    """Add the outlier to one of its key's incidents. Returns that incident if it is new."""
+) -> Open:
+    """Add the outlier to one of its key's incidents, or to a new one, and return that."""
     outlier, subject, timed = sighting.outlier, sighting.subjects[0], not math.isnan(now)
     if timed:
         calm = max(CALM_SECONDS, CALM_GAPS * sighting.gap, 2.5 * sighting.period)
@@ -127,10 +129,9 @@ def _place(
     # A muted incident must not swallow an outlier that is not muted.
     muted = is_muted(outlier, settings)
     home = _home(sighting, [one for one in incidents if one.muted == muted], now - moment)
-    opened = None
     if not home:
         flaps = flapping.count(outlier, subject, now)
-        home = opened = Open(opening(outlier, sighting.raised_at), outlier, muted, [], now, flaps)
+        home = Open(opening(outlier, sighting.raised_at), outlier, muted, [], now, flaps)
         incidents.append(home)
     home.count += 1
     if outlier.score > home.worst.score:
@@ -142,7 +143,7 @@ def _place(
     )
     if timed:
         home.end_time = now + calm if home.end_time == math.inf else max(home.end_time, now + calm)
-    return opened
+    return home
 
 
 def _home(sighting: Sighting, incidents: list[Open], just_before: float) -> Open | None:

@@ -50,10 +50,6 @@ class EventJudge(Struct):
         """Each template's text and its count of records, the commonest first."""
         return self.messages.counts()
 
-    def templates_of(self, messages: list[str]) -> list[str]:
-        """The template of each message. Nothing is learnt."""
-        return self.messages.templates.texts(messages)
-
     def forget(self, kept: list[int], gone: set[str]) -> None:
         """Keep only these number columns, and drop the categories of these names."""
         self.number_fields.keep(kept)

@@ -1,17 +1,15 @@
-"""What a judge answers, and what it must offer."""
+"""What a judge answers.
+
+A judge's fields are its whole state, and its answers never depend on where batches are cut. Its
+first batch is a key's warm-up, and only those records may be judged by ones that follow them.
+"""
 
 from collections import Counter
-from typing import Protocol
 
 from msgspec import Struct, field
 
 from streamod.arrays import Floats
-from streamod.detection.window import WARM_UP
-from streamod.features.batch import Features
 from streamod.outcome import Reason
-from streamod.settings.detection import Detection
-
-__all__ = ["WARM_UP", "Finding", "Judge", "Judgement", "excused"]
 
 
 class Finding(Struct):
@@ -38,18 +36,3 @@ class Judgement(Struct):
 def excused(score: float) -> float:
     """The score of an outlier that is let off. It keeps its order, below 1."""
     return score / (1 + score)
-
-
-class Judge(Protocol):
-    """Looks at one key's records in one way. Its fields are its whole state.
-
-    Its answers depend on the records alone, never on where batches are cut. The first batch has
-    at least WARM_UP records, unless the input ended sooner, and only those may be judged by
-    records that follow them.
-    """
-
-    def judge(self, batch: Features, settings: Detection, learn: bool = True) -> Judgement:
-        """Score records in order, learning from each. Without `learn`, only score one."""
-
-    def size(self) -> int:
-        """Roughly the bytes held, as a function of the records seen."""

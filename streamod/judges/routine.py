@@ -4,13 +4,13 @@ import math
 
 from msgspec import Struct
 
+from streamod.detection.calibration import DAY
 from streamod.judges.judgement import Finding
 
-_DAY = 86_400.0
 # On this many earlier days it is a habit, whatever their spacing, as with a job on workdays.
 _HABIT = 4
 # Long enough to have seen a weekly job twice.
-_MEMORY = 15 * _DAY
+_MEMORY = 15 * DAY
 # How far it may be off in time, in seconds or in gaps between records, and in size.
 _LEEWAY, _LEEWAY_GAPS, _SIZE = 900.0, 1.5, 2.0
 _MAX_SUBJECTS, _MAX_TIMES = 64, 256
@@ -33,14 +33,14 @@ class Routine(Struct):
         occasions = [one for one in self.occasions.get(subject, []) if now - one[1] < _MEMORY]
         days = set()
         for first, last, greatest in occasions:
-            ago = round((now - (first + last) / 2) / _DAY)
-            if ago and first - leeway <= now - ago * _DAY <= last + leeway:
+            ago = round((now - (first + last) / 2) / DAY)
+            if ago and first - leeway <= now - ago * DAY <= last + leeway:
                 days |= {ago} if size <= _SIZE * greatest else set()
         if learn:
             self._remember(subject, occasions, now, size)
         # A fault may well come two nights running, so only the third is routine.
         steady = any({step, 2 * step} <= days for step in (1, 7))
-        return leeway < _DAY / 8 and (steady or len(days) >= _HABIT)
+        return leeway < DAY / 8 and (steady or len(days) >= _HABIT)
 
     def _remember(
         self, subject: str, occasions: list[list[float]], now: float, size: float

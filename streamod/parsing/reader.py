@@ -84,6 +84,10 @@ class Reader(Struct):
         """Release a record that waits for a traceback. What comes of that later is dropped."""
         return self._read(Lines(), settings, Report(), release=bool(self.log.held))
 
+    def drop_half_line(self) -> None:
+        """For an input that was cut short, since half a number would mislead."""
+        self.cutter = Cutter()
+
     def end_input(self, settings: Settings) -> Parsed:
         """Release everything. The next input may have another format."""
         report = Report()

@@ -1,51 +1,19 @@
 """All that a report reads of an engine's inner state. Nothing here changes a result."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import field
 
 from streamod.arrays import Flags, Floats, Ints, Texts
 from streamod.detection.auto import AutoSnapshot
 from streamod.detection.detector import WindowDetector
 from streamod.detection.window import FEWEST_JUDGED
 from streamod.engine import Engine
-from streamod.incidents.grouping import Incidents, Sighting
 from streamod.messages.templates import Template, Templates
 from streamod.messages.tokens import PLACE, UNIT, VALUE
-from streamod.outcome import Outcome
 from streamod.settings.detection import Detection
-
-
-class TracedIncidents(Incidents):
-    """Groups outliers one at a time, to see which incident each joins."""
-
-    # The incidents' ids, in the order of the outliers.
-    homes: list[str] = field(default_factory=list)
-
-    def advance(
-        self,
-        sightings: list[Sighting],
-        first_seq: int,
-        clock: Floats,
-        settings: Detection,
-        outcome: Outcome,
-    ) -> None:
-        by_key: defaultdict[str | None, Incidents] = defaultdict(
-            lambda: Incidents(flapping=self.flapping)
-        )
-        for incident in self.open:
-            by_key[incident.opening.key].open.append(incident)
-        for sighting in sightings:
-            own = by_key[sighting.outlier.key]
-            before = {one.opening.id: one.count for one in own.open}
-            so_far = clock[: sighting.raised_at - first_seq + 1]
-            own.advance([sighting], first_seq, so_far, settings, outcome)
-            self.homes += [o.opening.id for o in own.open if o.count != before.get(o.opening.id)]
-        self.open = [incident for own in by_key.values() for incident in own.open]
-        super().advance([], first_seq, clock, settings, outcome)
 
 
 class WindowView(NamedTuple):

@@ -11,7 +11,6 @@ from streamod.arrays import Floats, Texts
 from streamod.engine import Engine, EngineState
 from streamod.outcome import Outcome, Outlier
 from streamod.parsing.records import Records
-from streamod.report.insides import TracedIncidents
 from streamod.report.labels import ANOMALY, NORMAL, UNKNOWN, Episodes, Labels, Ranks, median
 from streamod.report.trace import Trace
 from streamod.settings import Settings
@@ -66,8 +65,7 @@ class Trial:
     def __init__(self, settings: Settings, labelled: bool) -> None:
         # Only under this does every record get its score, and in input order.
         self.settings = replace(settings, emit="scores")
-        self._grouping = TracedIncidents()
-        self.engine = Engine(self.settings, EngineState(incidents=self._grouping))
+        self.engine = Engine(self.settings, EngineState())
         self.scores = Trace(BINS)
         self.incidents = self.muted = self.outliers = 0
         # The worst incidents, worst first.
@@ -112,8 +110,7 @@ class Trial:
         muted = {event.id for event in outcome.muted}
         self.outliers += len(outcome.outliers)
         changed = {}
-        homes, self._grouping.homes = self._grouping.homes, []
-        for outlier, home in zip(outcome.outliers, homes, strict=True):
+        for outlier, home in zip(outcome.outliers, outcome.homes, strict=True):
             # A rare key's record may be judged long after its score was given up on.
             row = outlier.seq - outcome.first_seq
             now = Moment(outlier.seq, float(self._waiting.clock[max(row, 0)]))
