@@ -19,7 +19,9 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from cases import CASES
 from streamod import Detector
-from streamod.detection import auto, calibration, lens, links, masking, scales, signals, window
+from streamod.detection import calibration, masking, window
+from streamod.detection.auto import lens, links, scales, signals
+from streamod.detection.auto import snapshot as auto
 from streamod.incidents import flapping
 from streamod.judges.routine import Routine
 from streamod.pipeline import Pipeline

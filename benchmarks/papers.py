@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from rescoring import best_time
-from streamod.detection.rescoring import Rescored
+from streamod.detection.named.rescoring import Rescored
 from streamod.score import score_window
 from streamod.settings import make_settings
 

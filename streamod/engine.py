@@ -17,11 +17,11 @@ from streamod.features.schema import NO_NUMBERS, Schema, as_texts
 from streamod.incidents.grouping import Incidents, Sighting
 from streamod.incidents.quoting import quote
 from streamod.incidents.silence import SHORTEST_SILENCE, Pauses, silence
-from streamod.keys import EPOCH, evict, split_by_key
-from streamod.ordering import ScoreQueue
+from streamod.keys.ordering import ScoreQueue
+from streamod.keys.series import Judges, Series
+from streamod.keys.split import EPOCH, evict, split_by_key
 from streamod.outcome import Health, Incident, Outcome, Ranked, Reason, Rescoring
 from streamod.parsing.records import Records, join_records, whole
-from streamod.series import Judges, Series
 from streamod.settings import Settings
 
 _DEFAULT_TOP = 10

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamod.arrays import Flags, Floats
-from streamod.detection.rescoring import Rescored
+from streamod.detection.named.rescoring import Rescored
 from streamod.errors import UsageError
 from streamod.settings import make_settings
 from streamod.settings.detection import Detection
@@ -47,7 +47,7 @@ def score_values(values: Floats, settings: Detection) -> WindowScores:
             f"{settings.neighbors + 1} records, and there are {rows}"
         )
     if settings.method == "auto":
-        from streamod.detection.auto import score_all
+        from streamod.detection.auto.snapshot import score_all
 
         factors, scores = np.full(rows, np.nan), score_all(values, settings)
     else:

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from streamod.arrays import Floats, only_columns
 from streamod.detection import masking
-from streamod.detection.auto import AutoSnapshot, usual_gap
+from streamod.detection.auto.snapshot import AutoSnapshot, usual_gap
 from streamod.detection.calibration import Budget
 from streamod.detection.verdicts import EFFORT, Explanation, Ranking, Verdicts
 from streamod.detection.window import FEWEST_JUDGED, SLOW_GAP, Window
@@ -213,6 +213,6 @@ class WindowDetector(Struct, dict=True):
 def _fitter(settings: Detection) -> Callable[..., Snapshot]:
     if settings.method == "auto":
         return AutoSnapshot.fit
-    from streamod.detection.named import NamedSnapshot
+    from streamod.detection.named.snapshot import NamedSnapshot
 
     return NamedSnapshot.fit

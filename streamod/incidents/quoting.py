@@ -6,7 +6,7 @@ from typing import get_args
 from streamod.features.rows import Rows
 from streamod.judges.judgement import Finding
 from streamod.outcome import Aspect, Outlier, Reason
-from streamod.parsing.units import like
+from streamod.parsing.values.units import like
 
 # An alert quotes this much of a record, so that every sink can carry it.
 MAX_QUOTED = 16_384

@@ -11,7 +11,7 @@ from streamod.detection.verdicts import Blame, Explanation, Ranking
 from streamod.features.batch import Features
 from streamod.judges.judgement import Finding, Judgement, excused
 from streamod.outcome import Reason
-from streamod.parsing.units import unit_of
+from streamod.parsing.values.units import unit_of
 from streamod.settings import Settings
 
 

@@ -8,13 +8,13 @@ from msgspec import Struct, field
 
 from streamod.arrays import Indices, Ints
 from streamod.compiled import borrowing
-from streamod.parsing.cells import DROPPED, FIELD, LINE, Cells
-from streamod.parsing.clock import Clock
 from streamod.parsing.limits import MAX_FIELDS
 from streamod.parsing.lines import KEY, POSITION, STAMP, Lines
 from streamod.parsing.records import Records
-from streamod.parsing.report import Report
-from streamod.parsing.values import read_columns
+from streamod.parsing.remarks import Remarks
+from streamod.parsing.times.finder import TimeFinder
+from streamod.parsing.values.cells import DROPPED, FIELD, LINE, Cells
+from streamod.parsing.values.columns import read_columns
 from streamod.settings import Settings
 
 # When the table of names is full, one that goes unused for this many records loses its place.
@@ -33,7 +33,7 @@ class Assembler(Struct):
     count: int = 0
     # In order of first appearance, each with the last period in which a record had it.
     names: dict[str, int] = {}
-    clock: Clock = field(default_factory=Clock)
+    clock: TimeFinder = field(default_factory=TimeFinder)
 
     def assemble(
         self,
@@ -42,7 +42,7 @@ class Assembler(Struct):
         raw: Sequence[bytes],
         cells: Cells,
         settings: Settings,
-        report: Report,
+        remarks: Remarks,
     ) -> Iterator[Records]:
         """Make a record of each accepted line. All the cells must be on such lines.
 
@@ -56,8 +56,8 @@ class Assembler(Struct):
         chosen = lines.rows if count == len(lines) else lines.rows[accepted]
         cells.add_column("@key", accepted, chosen[:, KEY : KEY + 2])
         headers = np.ascontiguousarray(chosen[:, STAMP : STAMP + 2])
-        times = self.clock.take(cells, rows, headers, settings, report)
-        present = self._name_fields(cells, rows, count, settings, report)
+        times = self.clock.take(cells, rows, headers, settings, remarks)
+        present = self._name_fields(cells, rows, count, settings, remarks)
         self.clock.check(list(self.names), ended=False)
         positions, verbatim = chosen[:, POSITION].copy(), verbatim_fields(settings)
         return (
@@ -90,7 +90,7 @@ class Assembler(Struct):
         return list(pairwise(edges))
 
     def _name_fields(
-        self, cells: Cells, rows: Ints, count: int, settings: Settings, report: Report
+        self, cells: Cells, rows: Ints, count: int, settings: Settings, remarks: Remarks
     ) -> list[str]:
         table, names, present = cells.table(), list(cells.fields), dict[str, None]()
         for start, stop in self.periods(count):
@@ -103,8 +103,8 @@ class Assembler(Struct):
                 within = (rows[table[:, LINE]] >= start) & (rows[table[:, LINE]] < stop)
                 unnamed = np.isin(table[:, FIELD], [cells.fields[name] for name in refused])
                 table[within & unnamed, FIELD] = DROPPED
-                report.folded["fields"] += int((within & unnamed).sum())
-                report.note(
+                remarks.folded["fields"] += int((within & unnamed).sum())
+                remarks.note(
                     "names",
                     f"the stream has more than {MAX_FIELDS:,} field names; new ones such as "
                     f"{refused[0]!r} are left out until others fall out of use",

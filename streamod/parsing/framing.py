@@ -12,7 +12,7 @@ from streamod.arrays import Ints
 from streamod.outcome import Rejection
 from streamod.parsing.limits import MAX_KEY, MAX_LINE
 from streamod.parsing.lines import BODY, KEY, RAW, Lines, pack
-from streamod.parsing.report import Report
+from streamod.parsing.remarks import Remarks
 
 TOO_LONG = f"the line is longer than {MAX_LINE:,} bytes"
 
@@ -33,7 +33,7 @@ class Cutter(Struct):
     # Whether a bare carriage return ends a line. The first line decides.
     returns: bool | None = None
 
-    def cut(self, data: bytes, report: Report) -> Lines:
+    def cut(self, data: bytes, remarks: Remarks) -> Lines:
         if self.returns is None and (found := _FIRST_BREAK.search(self.rest[-1:] + data)):
             self.returns = found[0] == b"\r"
             data, self.rest = bytes(self.rest + data), bytearray()
@@ -53,7 +53,7 @@ class Cutter(Struct):
         if len(self.rest) > MAX_LINE + len(b"\r"):
             self.count += 1
             start = bytes(self.rest[:MAX_LINE])
-            report.rejections.append(Rejection(self.count, "too_long", TOO_LONG, start))
+            remarks.rejections.append(Rejection(self.count, "too_long", TOO_LONG, start))
             self.rest, self.skipping = bytearray(), True
         return lines
 
@@ -80,10 +80,10 @@ def cut_messages(
     return lines
 
 
-def clean(lines: Lines, report: Report) -> None:
+def clean(lines: Lines, remarks: Remarks) -> None:
     """Reject long and binary lines, and take byte-order marks and colours out of the others."""
     for line in np.flatnonzero(lines.lengths() > MAX_LINE).tolist():
-        report.rejections.append(lines.reject(line, "too_long", TOO_LONG))
+        remarks.rejections.append(lines.reject(line, "too_long", TOO_LONG))
     text = np.frombuffer(lines.text, np.uint8)
     low = np.flatnonzero(text < ord(" "))
     odd = low[(text[low] < ord("\t")) | (text[low] > ord("\r"))]
@@ -98,7 +98,7 @@ def clean(lines: Lines, report: Report) -> None:
         plain = without_colours(_HOLE.sub(b"", body))
         if b"\0" in plain or _is_binary(plain):
             detail = "the line is not UTF-8 text (binary, compressed or UTF-16?)"
-            report.rejections.append(lines.reject(line, "encoding", detail))
+            remarks.rejections.append(lines.reject(line, "encoding", detail))
             plain = b""
         bodies.append(plain)
     lines.put(suspects, bodies, BODY, RAW)

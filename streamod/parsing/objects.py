@@ -12,15 +12,15 @@ from msgspec import Struct, field
 
 from streamod.arrays import Floats
 from streamod.errors import UsageError
-from streamod.parsing import json_lines
 from streamod.parsing.assembly import Assembler, verbatim_fields
-from streamod.parsing.cells import Cells
-from streamod.parsing.clock import may_hold_epoch
+from streamod.parsing.formats import json_lines
 from streamod.parsing.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME
 from streamod.parsing.lines import POSITION, Lines
 from streamod.parsing.raw import LazyTexts, raw_lines
 from streamod.parsing.records import Column, Records, no_records, whole
-from streamod.parsing.report import Report
+from streamod.parsing.remarks import Remarks
+from streamod.parsing.times.finder import may_hold_epoch
+from streamod.parsing.values.cells import Cells
 from streamod.settings import Settings
 
 _NUMBERS = {float, int, np.float64, np.int64}
@@ -94,13 +94,13 @@ class ObjectReader(Struct):
         for row in rows:
             if not isinstance(row, Mapping):
                 raise UsageError(f"a record must be a mapping of fields, not {type(row).__name__}")
-        lines, report = Lines.of([_encode(_plain(row, 0)) for row in rows]), Report()
+        lines, remarks = Lines.of([_encode(_plain(row, 0)) for row in rows]), Remarks()
         lines.rows[:, POSITION] += self.assembler.count
         cells, every = Cells(lines.text), np.arange(len(rows))
-        if len(failed := json_lines.scan(lines, every, cells, report)):
-            raise UsageError(f"row {failed[0]}: {report.rejections[0].detail}")
+        if len(failed := json_lines.scan(lines, every, cells, remarks)):
+            raise UsageError(f"row {failed[0]}: {remarks.rejections[0].detail}")
         raw = raw_lines(lines, every, {})
-        return whole(self.assembler.assemble(lines, every, raw, cells, settings, report))
+        return whole(self.assembler.assemble(lines, every, raw, cells, settings, remarks))
 
 
 @lru_cache(maxsize=64)

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from streamod.parsing import layout
-from streamod.parsing.layout import Layout
+from streamod.parsing.formats import layout
+from streamod.parsing.formats.layout import Layout
+from streamod.parsing.formats.tables import Table
 from streamod.parsing.lines import POSITION, Lines
-from streamod.parsing.report import Report
-from streamod.parsing.tables import Table
-from streamod.parsing.timestamps import starts_with_timestamp
+from streamod.parsing.remarks import Remarks
+from streamod.parsing.times.timestamps import starts_with_timestamp
 from streamod.settings import Settings
 
 # The most lines that are looked at, not counting comments, and counting them.
@@ -33,7 +33,7 @@ Earlier = Table | Literal["text"] | None
 
 
 def decide(
-    lines: Lines, earlier: Earlier, settings: Settings, report: Report, last: bool
+    lines: Lines, earlier: Earlier, settings: Settings, remarks: Remarks, last: bool
 ) -> tuple[Table | Log | None, Lines]:
     """What the input is and the lines to read as that, or None and the lines to keep for now."""
     if settings.pattern or settings.format not in ("json", *_DELIMITERS):
@@ -61,15 +61,15 @@ def decide(
         return table, rows
     if table.delimiter != "," or any(b'"' in body for body in bodies):
         trial, enough = copy(table), last or len(rows) >= _DECIMAL_ROWS
-        trial.scan(rows.detach(slice(_DECIMAL_ROWS)), settings, Report(), last=enough)
+        trial.scan(rows.detach(slice(_DECIMAL_ROWS)), settings, Remarks(), last=enough)
         if not (trial.mark or enough):
             return None, lines
         table.mark = trial.mark
     if not table.headings:
-        report.note("header", "the table has no header, so its fields are column1, column2...")
+        remarks.note("header", "the table has no header, so its fields are column1, column2...")
     elif verdict.skipped > 1:
         header = lines.rows[verdict.skipped - 1, POSITION]
-        report.note("titles", f"the table's rows start after line {header}")
+        remarks.note("titles", f"the table's rows start after line {header}")
     return table, rows
 
 

@@ -9,14 +9,14 @@ from msgspec import Struct, field
 from streamod.outcome import Rejection
 from streamod.parsing import opening
 from streamod.parsing.assembly import Assembler
-from streamod.parsing.documents import Indented
+from streamod.parsing.formats.documents import Indented
+from streamod.parsing.formats.logs import Log
+from streamod.parsing.formats.tables import Table
 from streamod.parsing.framing import Cutter, clean, cut_messages
 from streamod.parsing.lines import POSITION, Lines
-from streamod.parsing.logs import Log
 from streamod.parsing.raw import raw_lines
 from streamod.parsing.records import Records, whole
-from streamod.parsing.report import Report
-from streamod.parsing.tables import Table
+from streamod.parsing.remarks import Remarks
 from streamod.settings import Settings
 
 
@@ -66,8 +66,8 @@ class Reader(Struct):
 
     def feed(self, data: bytes, settings: Settings) -> Parsed:
         """Take the next bytes, cut anywhere."""
-        report = Report()
-        return self._read(self.cutter.cut(data, report), settings, report)
+        remarks = Remarks()
+        return self._read(self.cutter.cut(data, remarks), settings, remarks)
 
     def feed_messages(
         self,
@@ -78,11 +78,11 @@ class Reader(Struct):
     ) -> Parsed:
         """Take whole messages. Their records' positions are the offsets."""
         lines = cut_messages(values, keys if settings.key == "@key" else None, offsets)
-        return self._read(lines, settings, Report())
+        return self._read(lines, settings, Remarks())
 
     def flush(self, settings: Settings) -> Parsed:
         """Release a record that waits for a traceback. What comes of that later is dropped."""
-        return self._read(Lines(), settings, Report(), release=bool(self.log.held))
+        return self._read(Lines(), settings, Remarks(), release=bool(self.log.held))
 
     def drop_half_line(self) -> None:
         """For an input that was cut short, since half a number would mislead."""
@@ -90,9 +90,9 @@ class Reader(Struct):
 
     def end_input(self, settings: Settings) -> Parsed:
         """Release everything. The next input may have another format."""
-        report = Report()
-        lines = self.cutter.cut(b"\n", report) if self.cutter.rest else Lines()
-        parsed = self._read(lines, settings, report, release=True, last=True)
+        remarks = Remarks()
+        lines = self.cutter.cut(b"\n", remarks) if self.cutter.rest else Lines()
+        parsed = self._read(lines, settings, remarks, release=True, last=True)
         if self.opening is None:
             self.ended_in_text = self.log.trace is not None
         self.cutter, self.opening, self.log = Cutter(), Lines(), Log()
@@ -102,35 +102,35 @@ class Reader(Struct):
         self,
         lines: Lines,
         settings: Settings,
-        report: Report,
+        remarks: Remarks,
         *,
         release: bool = False,
         last: bool = False,
     ) -> Parsed:
         batches: Iterator[Records] = iter(())
         if lines or release:
-            clean(lines, report)
+            clean(lines, remarks)
             if self.opening is not None:
-                lines = self._open(self.opening + lines, settings, report, last)
+                lines = self._open(self.opening + lines, settings, remarks, last)
         if self.opening is None and (lines or release):
             if self.table:
-                scanned = self.table.scan(lines, settings, report, last=last)
+                scanned = self.table.scan(lines, settings, remarks, last=last)
             else:
-                scanned = self.log.scan(lines, settings, report, hold=not release, last=last)
+                scanned = self.log.scan(lines, settings, remarks, hold=not release, last=last)
             lines, accepted, tails, cells = scanned
             raw = raw_lines(lines, accepted, tails)
-            batches = self.assembler.assemble(lines, accepted, raw, cells, settings, report)
+            batches = self.assembler.assemble(lines, accepted, raw, cells, settings, remarks)
         if last and self.assembler.count:
             self.assembler.clock.check(list(self.assembler.names), ended=True)
-        notes = {topic: note for topic, note in report.notes.items() if topic not in self.told}
+        notes = {topic: note for topic, note in remarks.notes.items() if topic not in self.told}
         self.told += notes
-        report.rejections.sort(key=lambda rejection: rejection.position)
-        return Parsed(batches, report.rejections, list(notes.values()), report.folded)
+        remarks.rejections.sort(key=lambda rejection: rejection.position)
+        return Parsed(batches, remarks.rejections, list(notes.values()), remarks.folded)
 
-    def _open(self, lines: Lines, settings: Settings, report: Report, last: bool) -> Lines:
+    def _open(self, lines: Lines, settings: Settings, remarks: Remarks, last: bool) -> Lines:
         """Decide what the input is if its lines allow, and return those that are to be read."""
         earlier: opening.Earlier = "text" if self.ended_in_text else self.table
-        verdict, lines = opening.decide(lines, earlier, settings, report, last)
+        verdict, lines = opening.decide(lines, earlier, settings, remarks, last)
         if verdict is None:
             self.opening = lines.detach(slice(None))
             return Lines()

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamod.arrays import Floats
-from streamod.parsing.units import like
+from streamod.parsing.values.units import like
 from streamod.report.excerpts import Excerpt
 from streamod.report.insides import WindowView
 from streamod.report.trace import CLOCK, SEQ, Trace

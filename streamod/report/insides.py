@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamod.arrays import Flags, Floats, Ints, Texts
-from streamod.detection.auto import AutoSnapshot
+from streamod.detection.auto.snapshot import AutoSnapshot
 from streamod.detection.detector import WindowDetector
 from streamod.detection.window import FEWEST_JUDGED
 from streamod.engine import Engine

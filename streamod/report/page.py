@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from streamod.incidents.wording import describe, summarize
-from streamod.parsing.units import like
+from streamod.parsing.values.units import like
 from streamod.report import charts, insides, labels, words
 from streamod.report.excerpts import Excerpt
 from streamod.report.insides import WindowView

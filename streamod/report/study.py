@@ -11,7 +11,7 @@ from streamod.arrays import Texts
 from streamod.errors import StreamodError, UsageError
 from streamod.features.clock import Clock
 from streamod.features.schema import MAX_FIELDS, as_texts
-from streamod.keys import EPOCH
+from streamod.keys.split import EPOCH
 from streamod.outcome import Outcome, Rejection
 from streamod.parsing.reader import Parsed
 from streamod.parsing.records import Column, Records

@@ -127,6 +127,6 @@ def test_importing_loads_nothing_heavy():
         "import sys, streamod; assert not {'numpy', 'numba'} & set(sys.modules);"
         "streamod.Detector; streamod.score_window;"
         "assert not {'river', 'kafka', 'prometheus_client'} & set(sys.modules);"
-        "from streamod.detection.auto import _score; assert not _score.signatures"
+        "from streamod.detection.auto.snapshot import _score; assert not _score.signatures"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -3,8 +3,10 @@ import uuid
 import numpy as np
 import pytest
 
-from streamod import engine, keys, ordering
+from streamod import engine
 from streamod.errors import UsageError
+from streamod.keys import ordering
+from streamod.keys import split as keys
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
 from support.engine import encoded, flagged, records, run

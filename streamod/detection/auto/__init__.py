@@ -1,0 +1,1 @@
+"""The default method: distances to the records that are known to be normal."""

@@ -1,0 +1,1 @@
+"""The published methods: FNOD, INFLOF and LOF, with NPF and K-means pruning."""

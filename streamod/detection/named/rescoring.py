@@ -1,0 +1,162 @@
+"""One rescoring of a window by FNOD, INFLOF or LOF, and the scoring of arrivals against it."""
+
+import math
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from streamod.arrays import Floats, Indices, Ints
+from streamod.detection.calibration import fence
+from streamod.detection.named import factors as definitions
+from streamod.detection.named.arrivals import Densities, arrival_factors
+from streamod.detection.named.graph import Graph
+from streamod.detection.named.pruning import prune
+from streamod.detection.scaling import spread_out
+from streamod.neighbors import Neighbors, search
+from streamod.settings.detection import Detection
+
+_CALIBRATION_SAMPLE = 16_384
+# The score of what would be an outlier, were its change not too small to matter.
+_ALMOST = 0.99
+_WILDEST = 10
+
+
+@dataclass
+class Rescored:
+    """A function of a window's values and the settings, so there is no need to save one."""
+
+    graph: Graph
+    method: str
+    # Where a score is 1: an INFLOF or LOF, or the d(p) of a point whose FNOD is zero.
+    threshold: float
+    # NaN where pruned.
+    factors: Floats
+
+    @classmethod
+    def fit(cls, values: Floats, settings: Detection) -> "Rescored":
+        """`values` has a row for each record, oldest first, and NaN where a value is absent."""
+        return cls.from_graph(Graph.build(values, settings), settings)
+
+    @classmethod
+    def from_graph(cls, graph: Graph, settings: Detection) -> "Rescored":
+        """The second half of `fit`: prune, search and score."""
+        kept = prune(graph, settings)
+        if settings.method == "fnod":
+            factors = definitions.fnod(graph, graph.neighbors, kept)
+            # Distant records that have company get no FNOD of zero, so they set no example.
+            one_way = 1 - definitions.mutual_counts(graph.neighbors) / (graph.k + 1)
+            sizes = graph.radii(graph.neighbors) * one_way
+        else:
+            is_lof = settings.method == "lof"
+            factors = sizes = definitions.lof(graph) if is_lof else definitions.inflof(graph)
+        measured = np.flatnonzero(graph.searched if graph.searched.all() else kept)
+        known = measured[spread_out(len(measured), _CALIBRATION_SAMPLE)]
+        # What pruning left unmeasured counts as ordinary, or the kept would set too high a bar.
+        ordered = np.full(len(known) * len(kept) // len(measured), sizes[known].min())
+        ordered[-len(known) :] = np.sort(sizes[known])
+        threshold = _threshold(ordered, _healthy_ratio(graph.neighbors, known), settings)
+        return cls(graph, settings.method, threshold, np.where(kept, factors, np.nan))
+
+    @cached_property
+    def scores(self) -> Floats:
+        """Above 1 is an outlier. A pruned record scores 0."""
+        return self._scores(self.graph, self.graph.coordinates, self.graph.neighbors, self.factors)
+
+    @property
+    def pruned_share(self) -> float:
+        return float(np.isnan(self.factors).mean())
+
+    def arrivals(self, values: Floats) -> Floats:
+        """The score of each new row, as if it alone were added to the window. None is pruned."""
+        return self._scores(self._whole, *self._judge(values))
+
+    def arrival_factors(self, values: Floats) -> Floats:
+        return self._judge(values)[2]
+
+    def explain(self, values: Floats) -> tuple[Indices, Floats]:
+        """For each row: its k nearest window rows, and each column's mean scaled gap to them."""
+        graph = self._whole
+        coordinates = graph.scaling.apply(values)
+        indices = search(graph.tree, coordinates, graph.k).indices
+        gaps = sum(np.abs(coordinates - graph.coordinates[others]) for others in indices.T)
+        return indices, np.asarray(gaps) / graph.k
+
+    @cached_property
+    def _whole(self) -> Graph:
+        """An arrival may land anywhere, so it needs the neighbours that pruning passed over."""
+        if self.graph.searched.all():
+            return self.graph
+        neighbors = deepcopy(self.graph.neighbors)
+        graph = replace(self.graph, neighbors=neighbors, searched=self.graph.searched.copy())
+        graph.search()
+        return graph
+
+    @cached_property
+    def _densities(self) -> Densities:
+        return Densities.of(self._whole)
+
+    def _judge(self, values: Floats) -> tuple[Floats, Neighbors, Floats]:
+        graph = self._whole
+        coordinates = graph.scaling.apply(values)
+        points = coordinates.astype(graph.points.dtype, copy=False)
+        found = search(graph.tree, points, graph.k)
+        if self.method == "fnod":
+            factors = definitions.fnod(graph, found, np.ones(len(points), bool))
+        else:
+            factors = arrival_factors(graph, self._densities, points, found, self.method == "lof")
+        return coordinates, found, factors
+
+    def _scores(
+        self, graph: Graph, coordinates: Floats, found: Neighbors, factors: Floats
+    ) -> Floats:
+        if self.method == "fnod":
+            sizes = np.sqrt(found.squares[:, -1], dtype=np.float64) / self.threshold
+            scores = _fnod_scores(np.rint(factors**2 * (graph.k - 1)), sizes)
+        else:
+            # A record with k copies of itself is as ordinary as can be.
+            scores = factors / self.threshold * (found.squares[:, -1] > 0)
+        scores = np.fmax(scores, 0)
+        if len(high := np.flatnonzero(scores > _ALMOST)):
+            gaps = np.abs(coordinates[high] - graph.coordinates[found.indices[high, -1]])
+            scores[high[(gaps <= graph.scaling.wobbles).all(axis=1)]] = _ALMOST
+        return scores
+
+
+def _threshold(ordered: Floats, healthy_ratio: float, settings: Detection) -> float:
+    """An INFLOF or LOF is a ratio already; FNOD's d(p) is set against the window's large ones."""
+    # A burst of wild values must not pass for the healthy tail.
+    ordered = np.minimum(ordered, _WILDEST * ordered[int(0.9 * (len(ordered) - 1))])
+    usual = large = 1.0
+    if settings.method == "fnod":
+        usual, large = ordered[len(ordered) // 2], ordered[int(0.99 * (len(ordered) - 1))]
+    # The tails are heavier than the exponential one that `fence` assumes; their roots' are not.
+    limit = max(fence(np.sqrt(ordered)) ** 2, large * healthy_ratio)
+    # Caution scales the margin, so no sensitivity makes an outlier of a usual record.
+    return float(usual + (limit - usual) * settings.caution)
+
+
+def _healthy_ratio(neighbors: Neighbors, rows: Ints) -> float:
+    """How many times sparser than its neighbours the outermost healthy record may be.
+
+    In few dimensions only a handful of records lie at the edge, too few to show in a quantile.
+    The dimension is read from how distance grows between the k/2-th neighbour and the k-th, so
+    redundant columns do not count. Copies count as one dimension.
+    """
+    k = neighbors.squares.shape[1]
+    inner, outer = neighbors.squares[rows, k // 2 - 1], neighbors.squares[rows, -1]
+    growth = np.divide(inner, outer, out=np.zeros_like(inner), where=outer > 0).mean()
+    inverse_dimension = math.log(max(growth, 1e-9)) / (2 * math.log(k // 2 / k))
+    return max(1 + 9 * min(inverse_dimension, 1), 1.5)
+
+
+def _fnod_scores(steps: Floats, sizes: Floats) -> Floats:
+    """Orders by the sum of squared steps, smallest first, then by d(p) over the threshold.
+
+    Every healthy window has points with an FNOD of zero, so only d(p) can make an outlier of one.
+    Late copies of a common record have it too, and score 0.
+    """
+    scores = np.where(steps == 0, (1 + sizes) / 2, 0.5 / (steps + 1 / (1 + sizes)))
+    scores[sizes == 0] = 0
+    return scores

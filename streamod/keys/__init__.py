@@ -1,0 +1,1 @@
+"""Records sent to their keys, and what each key holds."""

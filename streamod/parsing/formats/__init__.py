@@ -1,0 +1,1 @@
+"""Each format's way from lines to cells."""

@@ -1,0 +1,75 @@
+"""JSON that is not one object a line: arrays of objects, and objects printed over many lines."""
+
+import re
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from streamod.outcome import Rejection
+from streamod.parsing.framing import TOO_LONG
+from streamod.parsing.limits import MAX_LINE
+from streamod.parsing.lines import BODY, POSITION, RAW, Lines
+from streamod.parsing.remarks import Remarks
+
+_ARRAY = re.compile(rb"\[\s*+\{")
+_decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+def spread_arrays(lines: Lines) -> None:
+    """Make a line of each object in a line that is an array of objects."""
+    counts, items, arrays = np.ones(len(lines), np.int64), list[bytes](), []
+    opened = lines.having(b"[")
+    second = np.frombuffer(lines.text, np.uint8)[lines.rows[opened, BODY] + 1]
+    for line in opened[(second == ord("{")) | (second <= ord(" "))].tolist():
+        if not _ARRAY.match(lines.text, *lines.rows[line, BODY : BODY + 2]):
+            continue
+        try:
+            found = _decode_array(lines.body(line))
+        except (ValueError, RecursionError):
+            continue
+        counts[line] = len(found)
+        items += map(bytes, found)
+        arrays.append(line)
+    if arrays:
+        origins = np.repeat(np.arange(len(lines)), counts)
+        lines.rows = lines.rows[origins]
+        lines.put(np.isin(origins, arrays), items, BODY, RAW)
+
+
+class Indented(Struct):
+    """Gathers objects as `jq` prints them: each ends at a brace as far in as its first."""
+
+    position: int = 0
+    # Empty between objects.
+    closer: bytes = b""
+    text: bytearray = bytearray()
+
+    def gather(self, lines: Lines, remarks: Remarks) -> None:
+        bodies = []
+        for line, body in enumerate(lines.get()):
+            body, bare = body.rstrip(), body.strip()
+            if bare == b"{" and len(body) <= len(self.closer or body):
+                self.abandon(remarks)
+                self.position, self.closer = int(lines.rows[line, POSITION]), body[:-1] + b"}"
+            if not self.closer:
+                bodies.append(b"" if bare in (b"[", b"]") else bare)
+                continue
+            if len(self.text) <= MAX_LINE:
+                self.text += bare + b" "
+            if body.removesuffix(b",") == self.closer and len(self.text) <= MAX_LINE:
+                bodies.append(bytes(self.text).rstrip(b", "))
+                lines.rows[line, POSITION], self.closer, self.text = self.position, b"", bytearray()
+            else:
+                bodies.append(b"")
+        lines.put(slice(None), bodies, BODY, RAW)
+
+    def abandon(self, remarks: Remarks) -> None:
+        """Reject the object under way, if there is one."""
+        raw = bytes(self.text[:MAX_LINE])
+        if len(self.text) > MAX_LINE:
+            remarks.rejections.append(Rejection(self.position, "too_long", TOO_LONG, raw))
+        elif self.closer:
+            detail = "the JSON ends too soon"
+            remarks.rejections.append(Rejection(self.position, "malformed", detail, raw))
+        self.closer, self.text = b"", bytearray()

@@ -1,0 +1,175 @@
+"""The rows of a CSV, TSV or other delimited table."""
+
+import csv
+
+import numpy as np
+from msgspec import Struct, field
+
+from streamod.arrays import Bytes, Indices, Ints
+from streamod.compiled import borrowing
+from streamod.parsing.assembly import verbatim_fields
+from streamod.parsing.formats.logs import Scanned
+from streamod.parsing.formats.separators import make_plain
+from streamod.parsing.limits import MAX_LINE, MAX_ROW_LINES
+from streamod.parsing.lines import BODY, POSITION, RAW, Lines
+from streamod.parsing.remarks import Remarks
+from streamod.parsing.values.cells import LINE, Cells, new_table, write_cell
+from streamod.parsing.values.scanning import COMMA, POINT, QUOTE, SPACE, TAB
+from streamod.settings import Settings
+
+_MARKS = {"point": POINT, "comma": COMMA}
+_TOTALS = (b"Total", b"TOTAL", b"total", b'"Total"', b"Grand Total", b"Sum")
+# In place of a row's number of cells.
+_EMPTY, _UNCLOSED = 0, -1
+
+
+def split_row(line: bytes, delimiter: str, longest: int = 2**17) -> list[str]:
+    """One row's cells. A space as the delimiter stands for any run of blanks.
+
+    A line too long to be worth trying as a table's first has none.
+    """
+    text = line.decode(errors="replace") if len(line) <= longest else ""
+    if delimiter == " ":
+        return text.split()
+    try:
+        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in cells]
+
+
+class Table(Struct):
+    delimiter: str
+    names: list[str]
+    # The header and the titles above it, which are no records when they come again.
+    headings: list[bytes]
+    # Rows have numbers or times, which tells them from another file's header.
+    has_values: bool = True
+    # The first column has numbers or times, so "Total" in it is no name of a thing.
+    starts_with_value: bool = False
+    # The decimal mark's byte, or 0 while no number has shown it.
+    mark: int = 0
+    # The same for each column, which counts for more.
+    marks: list[int] = []
+    # A row whose quoted cell has not ended yet.
+    held: Lines = field(default_factory=Lines)
+
+    def scan(self, lines: Lines, settings: Settings, remarks: Remarks, *, last: bool) -> Scanned:
+        lines, self.held = self.held + lines, Lines()
+        for heading in self.headings:
+            same = lines.having(heading)
+            same = same[lines.lengths()[same] == len(heading)]
+            lines.rows[same, BODY + 1] = lines.rows[same, BODY]
+        for word in _TOTALS if self.starts_with_value else ():
+            for line in lines.having(word + self.delimiter.encode()).tolist():
+                remarks.rejections.append(lines.reject(line, "malformed", "it is a row of totals"))
+        cells, table, widths = self._split(lines)
+        if (widths == _UNCLOSED).any():
+            self._join_rows(lines, np.flatnonzero(widths == _UNCLOSED), last)
+            cells, table, widths = self._split(lines)
+        for line in np.flatnonzero((widths != len(self.names)) & (widths != _EMPTY)).tolist():
+            detail = f"the row has {widths[line]} cells, and the header {len(self.names)}"
+            detail = "a quote is never closed" if widths[line] == _UNCLOSED else detail
+            if not lines.body(line).startswith(b"#"):
+                remarks.rejections.append(lines.reject(line, "malformed", detail))
+        self._make_numbers_plain(lines, cells, table, settings, remarks)
+        fields = [cells.field(name) for name in self.names]
+        cells.add(table, fields, lambda cell: cell.replace(b'""', b'"'))
+        return Scanned(lines, np.flatnonzero(widths == len(self.names)), {}, cells)
+
+    def _split(self, lines: Lines) -> tuple[Cells, Indices, Ints]:
+        cells, widths, width = Cells(lines.text), np.empty(len(lines), np.int64), len(self.names)
+        table = new_table(min(len(lines) * width, len(lines.text)) + width)
+        count = _split(cells.text, lines.rows, ord(self.delimiter), width, table, widths)
+        return cells, table[:count], widths
+
+    def _join_rows(self, lines: Lines, unclosed: Ints, last: bool) -> None:
+        """Put a row with line breaks in its cells on its first line, and blank the others."""
+        starts, rows, done = [], [], 0
+        for first in unclosed.tolist():
+            if first < done:
+                continue
+            parts, quotes, size = [], 0, 0
+            for line in range(first, min(first + MAX_ROW_LINES, len(lines))):
+                parts.append(lines.body(line))
+                quotes, size = quotes + parts[-1].count(b'"'), size + len(parts[-1])
+                if size > MAX_LINE or (line > first and quotes % 2 == 0):
+                    break
+            else:
+                if len(parts) < MAX_ROW_LINES and not last:
+                    self.held = lines.detach(slice(first, None))
+                    lines.rows = lines.rows[:first]
+                    break
+            row = b"\n".join(parts)
+            if quotes % 2 == 0 and len(split_row(row, self.delimiter, MAX_LINE)) == len(self.names):
+                done = first + len(parts)
+                lines.rows[first:done, BODY + 1] = lines.rows[first:done, BODY]
+                starts.append(first)
+                rows.append(row)
+        lines.put(starts, rows, BODY, RAW)
+
+    def _make_numbers_plain(
+        self, lines: Lines, cells: Cells, table: Indices, settings: Settings, remarks: Remarks
+    ) -> None:
+        marks = np.array(self.marks or [0] * len(self.names))
+        if settings.decimal != "auto":
+            marks[:] = self.mark = _MARKS[settings.decimal]
+        texts = verbatim_fields(settings)
+        verbatim = np.array([name in texts for name in self.names])
+        delimiter = ord(self.delimiter)
+        self.mark, guessed = make_plain(cells.text, table, verbatim, marks, self.mark, delimiter)
+        self.marks = marks.tolist()
+        if guessed >= 0:
+            semicolons = self.delimiter == ";"
+            reading = "its point is a decimal point" if semicolons else "its comma groups thousands"
+            remarks.note(
+                "decimal",
+                f"line {lines.rows[table[guessed, LINE], POSITION]}: the number in "
+                f"{self.names[guessed % len(self.names)]!r} is ambiguous, and is read as if "
+                f"{reading}; set --decimal point or comma",
+            )
+
+
+@borrowing
+def _split(
+    text: Bytes, rows: Ints, delimiter: int, width: int, table: Indices, widths: Ints
+) -> int:
+    """Write the cells of the rows that have `width` of them, not counting empty ones after."""
+    count, other = 0, TAB if delimiter == SPACE else delimiter
+    padding = SPACE if delimiter == TAB else TAB
+    for line in range(len(rows)):
+        at, end = rows[line, BODY], rows[line, BODY + 1]
+        found = filled = 0
+        while at <= end:
+            while at < end and (text[at] == SPACE) | (text[at] == padding):
+                at += 1
+            if at == end and delimiter == SPACE:
+                break
+            start, stop, escaped = at, -1, False
+            if at < end and text[at] == QUOTE:
+                start = at = at + 1
+                while at < end and (text[at] != QUOTE or text[at + 1] == QUOTE):
+                    escaped |= text[at] == QUOTE
+                    at += 1 + (text[at] == QUOTE)
+                if at >= end:
+                    found = filled = _UNCLOSED
+                    break
+                stop = at
+            while at < end and (text[at] != delimiter) & (text[at] != other):
+                at += 1
+            unquoted = at
+            while unquoted > start and (text[unquoted - 1] == SPACE) | (
+                text[unquoted - 1] == padding
+            ):
+                unquoted -= 1
+            if unquoted > stop + 1 or stop < 0:
+                # Not a quoted cell, or one that only starts with a quotation.
+                start, stop = start - (stop >= 0), unquoted
+            if found < width:
+                write_cell(table, count + found, line, found, start, stop, escaped)
+            found += 1
+            filled = found if stop > start else filled
+            at += 1
+        widths[line] = max(filled, min(found, width)) if filled else _EMPTY
+        count += width * (widths[line] == width)
+    return count

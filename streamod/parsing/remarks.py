@@ -1,0 +1,18 @@
+"""What reading has to tell the user besides the records."""
+
+from collections import Counter
+
+from msgspec import Struct, field
+
+from streamod.outcome import Rejection
+
+
+class Remarks(Struct):
+    rejections: list[Rejection] = []
+    # By topic. A stream gives one note on each topic, the first.
+    notes: dict[str, str] = {}
+    # Values that were left out, by the name of the limit.
+    folded: Counter[str] = field(default_factory=Counter)
+
+    def note(self, topic: str, text: str) -> None:
+        self.notes.setdefault(topic, text)

@@ -1,0 +1,1 @@
+"""Where a record states its time, and what time that is."""

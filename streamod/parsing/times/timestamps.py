@@ -1,0 +1,213 @@
+"""The spellings of a timestamp, and a matcher for them."""
+
+import re
+
+import numpy as np
+
+from streamod.arrays import Bytes, Ints
+from streamod.compiled import borrowing, inlined
+from streamod.parsing.values.scanning import (
+    CLOSE_PAREN,
+    COLON,
+    COMMA,
+    LOWER,
+    MINUS,
+    OPEN_BRACKET,
+    OPEN_PAREN,
+    PLUS,
+    POINT,
+    SLASH,
+    SPACE,
+    ZERO,
+    find_word,
+    is_digit,
+    is_letter,
+    skip_digits,
+    word_list,
+)
+
+# What a match fills in. A year, month or day that is not written is 0.
+YEAR, MONTH, DAY, HOUR, MINUTE, SECOND, NANOS, OFFSET = range(8)
+
+# In a shape, letters stand for what they do in strftime, and besides: a and c are a day and a
+# month in unknown order, f is a fraction, E is ten digits of epoch seconds, and A any zone's
+# abbreviation. A slash is any of "/-.", a space is any run of spaces, and () is optional.
+_CLOCK = "H:M(:S)(f)( p)(z)( z)"
+_WITH_YEAR = {
+    f"Y/m/d(T)(_)(,)( )(- ){_CLOCK}": "ISO 8601",
+    "d/b/Y:H:M:S(f)( z)": "an access log's time",
+    "Y-m-d-H.M.S(f)": "year-month-day-hour.minute.second",
+    f"(w)(,)( )d(/)( )b(/)( )Y(,) {_CLOCK}": "day, month name, year",
+    f"d/b/y {_CLOCK}": "day, month name, year",
+    f"(w)(,)( )b d(,) Y(,) {_CLOCK}": "month name, day, year",
+    f"w b d {_CLOCK}( A) Y": "weekday, month name, day, time, year",
+    f"d.m.Y(,) {_CLOCK}": "day.month.year",
+    f"d.m.y(,) {_CLOCK}": "day.month.year",
+    f"a/c/Y(,) {_CLOCK}": "a date with slashes",
+    f"a/c/y(,) {_CLOCK}": "a date with slashes",
+    "Ymd(T)(-)( )H(:)M(:)S(f)(z)": "ISO 8601",
+    "ymd HMS": "yymmdd hhmmss",
+}
+_AT_LINE_START = {
+    "(w )b d H:M:S(f)": "syslog's time",
+    "m(/)d H:M:S(f)": "month and day",
+    "H:M:S(f)( p)": "a time of day",
+    "E(f)": "seconds since 1970",
+}
+_IN_FIELDS = {
+    "Y/m/d": "a date",
+    "d(/)( )b(/)( )Y": "a date",
+    "d/b/y": "a date",
+    "b d(,) Y": "a date",
+    "d.m.Y": "day.month.year",
+    "a/c/Y": "a date with slashes",
+    "H:M( p)": "a time of day",
+}
+_ALL = _WITH_YEAR | _AT_LINE_START | _IN_FIELDS
+SHAPES, SHAPE_NAMES = list(_ALL), list(_ALL.values())
+# How many of the shapes to try within a log line, at its start, and on a whole field.
+IN_LINE, AT_LINE_START, IN_FIELD = len(_WITH_YEAR), len(_ALL) - len(_IN_FIELDS), len(_ALL)
+ISO, ACCESS, SYSLOG = 0, 1, IN_LINE
+
+_SHAPES = np.array(SHAPES, f"S{max(map(len, SHAPES)) + 1}").view(np.uint8).reshape(len(SHAPES), -1)
+# For each letter that stands for digits: its part, the fewest and most digits, and its range.
+_DIGITS = np.zeros((128, 5), np.int64)
+for _letter, _rule in {
+    "Y": (YEAR, 4, 4, 1900, 2199), "y": (YEAR, 2, 2, 0, 99), "m": (MONTH, 1, 2, 1, 12),
+    "d": (DAY, 1, 2, 1, 31), "a": (MONTH, 1, 2, 0, 99), "c": (DAY, 1, 2, 1, 31),
+    "H": (HOUR, 1, 2, 0, 24), "M": (MINUTE, 2, 2, 0, 59), "S": (SECOND, 2, 2, 0, 60),
+    "E": (SECOND, 10, 10, 10**9, 2 * 10**9),
+}.items():  # fmt: skip
+    _DIGITS[ord(_letter)] = _rule
+
+_MONTHS = "january february march april may june july august september october november december"
+_DAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_NAMES = [
+    *(("b", name[:size], n) for n, name in enumerate(_MONTHS.split(), 1) for size in (3, 9)),
+    *(("w", name[:size], 0) for name in _DAYS.split() for size in (3, 9)),
+    *[("b", "sept", 9), ("p", "am", 0), ("p", "pm", 12)],
+    *(("z", name, 0) for name in ("z", "utc", "gmt")),
+]
+_WORDS = word_list(name for _, name, _ in _NAMES)
+_MEANINGS = np.array([(ord(letter), value) for letter, _, value in _NAMES])
+# Every shape has this, and no plain number does.
+_PUNCTUATED = re.compile(r"\d[-/:T ,]\w|\d, \d|\d\.\d+\.\d|\d[A-Za-z]{3}\d")
+_MONTH_NAME, _WEEKDAY, _HALF, _ZONE, _ABBREVIATION, _FRACTION = b"bwpzAf"
+
+
+def is_timestamp(text: str) -> bool:
+    """Whether a text is a date or a time of day, and nothing else.
+
+    >>> is_timestamp("2026-03-02T10:00:00Z"), is_timestamp("Mar  2 10:00:00"), is_timestamp("1.2.3")
+    (True, True, False)
+    """
+    if not 6 <= len(text) <= 64 or not _PUNCTUATED.search(text):
+        return False
+    data = text.strip().encode(errors="replace")
+    return match_field(_padded(data), 0, len(data), np.empty(OFFSET + 1, np.int64)) >= 0
+
+
+def starts_with_timestamp(line: bytes) -> bool:
+    if not _PUNCTUATED.search(line[:64].decode(errors="replace")):
+        return False
+    data, parts = line[:64].removeprefix(b"["), np.empty(OFFSET + 1, np.int64)
+    return match_stamp(_padded(data), 0, len(data), AT_LINE_START, parts)[0] >= 0
+
+
+def _padded(data: bytes) -> Bytes:
+    return np.frombuffer(bytearray(data + bytes(8)), np.uint8)
+
+
+@borrowing
+def match_field(text: Bytes, start: int, end: int, parts: Ints) -> int:
+    """The shape of a span that is all timestamp, or -1. A zone's name may follow."""
+    shape, stop = match_stamp(text, start, end, int(np.int64(IN_FIELD)), parts)
+    named = text[stop] == SPACE and 4 <= end - stop <= 5
+    for at in range(stop + 1, min(end, stop + 5)):
+        named &= is_letter(text[at]) and not text[at] & LOWER
+    return shape if stop == end or named or text[stop] == OPEN_BRACKET else -1
+
+
+@borrowing
+def match_stamp(text: Bytes, start: int, end: int, shapes: int, parts: Ints) -> tuple[int, int]:
+    """The first shape that the span starts with, or -1, and where the timestamp stops."""
+    if not is_digit(text[start]):
+        at = start
+        while at < end and is_letter(text[at]):
+            at += 1
+        if find_word(text, start, at, _WORDS) < 0:
+            return -1, start
+    for shape in range(shapes):
+        for part in range(len(parts)):
+            parts[part] = 0
+        at, step, before_option = start, 0, -1
+        while _SHAPES[shape, step] and at >= 0:
+            letter = _SHAPES[shape, step]
+            step += 1
+            if letter == OPEN_PAREN:
+                before_option = at
+            elif letter == CLOSE_PAREN:
+                before_option = -1
+            else:
+                at = _match_letter(text, at, end, letter, parts) if at < end else -1
+                if at < 0 and before_option >= 0:
+                    at = before_option
+                    while _SHAPES[shape, step] != CLOSE_PAREN:
+                        step += 1
+        if at >= 0 and (at == end or not (is_digit(text[at]) or is_letter(text[at]))):
+            return shape, at
+    return -1, start
+
+
+@inlined
+def _match_letter(text: Bytes, start: int, end: int, letter: int, parts: Ints) -> int:
+    """Where the bytes that one letter of a shape stands for stop, or -1."""
+    at, byte, value = start, text[start], 0
+    if _DIGITS[letter, 1]:
+        while at < min(end, start + _DIGITS[letter, 2]) and is_digit(text[at]):
+            value = value * 10 + (text[at] - ZERO)
+            at += 1
+        parts[_DIGITS[letter, 0]] = value
+        fits = at - start >= _DIGITS[letter, 1]
+        fits &= _DIGITS[letter, 3] <= value <= _DIGITS[letter, 4]
+    elif letter == SPACE:
+        while at < end and text[at] == SPACE:
+            at += 1
+        fits = at > start
+    elif letter == SLASH:
+        at, fits = at + 1, MINUS <= byte <= SLASH
+    elif letter == _FRACTION:
+        at = skip_digits(text, start + 1, end)
+        fits = (byte == POINT) | (byte == COMMA) | (byte == COLON) and at > start + 1
+        if fits:
+            for digit in range(start + 1, start + 10):
+                value = value * 10 + (text[digit] - ZERO if digit < at else 0)
+            parts[NANOS] = value
+    elif letter == _ZONE and (byte == PLUS) | (byte == MINUS):
+        at = skip_digits(text, start + 1, end)
+        if at == start + 3 and text[at] == COLON:
+            at = skip_digits(text, at + 1, end)
+        # After a space, two digits with a sign are more likely the start of the message.
+        fits = 5 <= at - start <= 6 or (at == start + 3 and text[start - 1] != SPACE)
+        if fits:
+            value = (text[start + 1] - ZERO) * 600 + (text[start + 2] - ZERO) * 60
+            if at > start + 3:
+                value += (text[at - 2] - ZERO) * 10 + (text[at - 1] - ZERO)
+            fits = value <= 14 * 60
+            parts[OFFSET] = (value if byte == PLUS else -value) * 60 * fits
+    elif (letter == _MONTH_NAME) | (letter == _WEEKDAY) | (letter == _HALF) | (letter == _ZONE):
+        while at < end and is_letter(text[at]):
+            at += 1
+        word = find_word(text, start, at, _WORDS) if at > start else -1
+        fits = word >= 0 and _MEANINGS[word, 0] == letter
+        if fits and letter == _MONTH_NAME:
+            parts[MONTH] = _MEANINGS[word, 1]
+        elif fits and letter == _HALF:
+            parts[HOUR] = parts[HOUR] % 12 + _MEANINGS[word, 1]
+    elif letter == _ABBREVIATION:
+        while at < end and is_letter(text[at]):
+            at += 1
+        fits = 3 <= at - start <= 4
+    else:
+        at, fits = at + 1, byte == letter
+    return at if fits else -1

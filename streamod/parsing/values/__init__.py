@@ -1,0 +1,1 @@
+"""Cells of bytes, read as numbers, quantities and texts."""
