@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 
 from msgspec import Struct, field
 
-from streamod.outcome import Health, Incident, Outcome
+from streamod.outcome import Health, Incident, Outcome, Rejection
 from streamod.state.position import FileMark, Partition, Position
 
 
@@ -13,6 +13,8 @@ class Assigned(Struct):
     """A stream is ours. Its input waits until `Source.start` says where to begin."""
 
     partition: Partition
+    # How many streams the whole input has, on all copies. They share `--memory`.
+    streams: int = 1
 
 
 class Revoked(Struct):
@@ -27,6 +29,8 @@ class Messages(Struct):
     values: Sequence[bytes]
     keys: Sequence[bytes | None]
     offsets: Sequence[int]
+    # Messages that the source could not unpack. They belong among the outcome's rejections.
+    rejections: Sequence[Rejection] = ()
 
 
 class FileBegan(Struct):

@@ -2,12 +2,14 @@
 
 import json
 import signal
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import pytest
 from kafka import TopicPartition
 
 from streamod.daemon.loop import Daemon
+from streamod.daemon.ports import Assigned
 from streamod.settings import make_settings
 from streamod_adapters.kafka import connect
 from support.broker import eventually
@@ -92,6 +94,37 @@ def test_latest_is_pinned_at_once_and_an_added_partition_is_read_whole(broker):
         broker.admin.wait_for_topics([topic])
         broker.write(topic, HEALTHY[:20], partition=1)
         sink.until(lambda: sink.records == 27)
+
+
+def test_each_copy_is_told_of_all_partitions_and_of_added_ones(broker):
+    topics, group = [broker.topic(partitions=3), broker.topic()], broker.name("group")
+    told = {}
+
+    def join(stack, *options):
+        options = ["heartbeat_interval_ms=200", *options]
+        settings = make_settings(
+            kafka=broker.address, topic=topics, group=group, kafka_option=options
+        )
+        source, _, store = connect(settings)
+        store.close()
+        told[stack.enter_context(closing(source))] = []
+
+    def settled(partitions):
+        for source in told:
+            if events := source.poll(0.01, False):
+                told[source] = [one.streams for one in events if isinstance(one, Assigned)]
+        return all(told.values()) and sum(map(len, told.values())) == partitions
+
+    with ExitStack() as stack:
+        join(stack, "metadata_max_age_ms=500")
+        eventually(lambda: settled(4), "one copy")
+        # This one would not hear of new partitions by itself.
+        join(stack, "metadata_max_age_ms=600000")
+        for partitions in (4, 6):
+            eventually(partial(settled, partitions), "two copies")
+            assert {streams for one in told.values() for streams in one} == {partitions}
+            if partitions == 4:
+                broker.admin.create_partitions({topics[1]: 3})
 
 
 def test_tombstones_and_poison_stop_nothing_and_poison_becomes_dead_letters(broker):

@@ -129,6 +129,11 @@ def produce(producer: Any, topic: str, letters: list[Letter]) -> list[Any]:
     ]
 
 
+def refresh_metadata(consumer: Any, timeout_ms: int) -> None:
+    """Ask for the subscribed topics only. The public way asks for all, and has no time limit."""
+    consumer._net.run(consumer._manager.wait_for, consumer._cluster.request_update(), timeout_ms)
+
+
 def close_producer(producer: Any) -> None:
     """Drop what is unsent. The client's own close raises if there is any."""
     try:

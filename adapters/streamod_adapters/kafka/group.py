@@ -15,7 +15,7 @@ from kafka import OffsetAndMetadata, errors
 
 from streamod.errors import StreamodError
 from streamod.settings import Settings
-from streamod_adapters.kafka.clients import Clients, explain, topic_partition
+from streamod_adapters.kafka.clients import Clients, explain, refresh_metadata, topic_partition
 
 Part = tuple[str, int]
 
@@ -32,6 +32,8 @@ class Term:
     """One assignment of partitions, from one rebalance to the next."""
 
     partitions: list[Part]
+    # How many partitions the topics have, on all copies.
+    streams: int
     # Where each partition starts. The broker has confirmed that these were still ours.
     starts: dict[Part, int] = field(default_factory=dict)
     ends: dict[Part, int] = field(default_factory=dict)
@@ -48,6 +50,7 @@ class Group:
         self.heard = time.monotonic()
         self.failure: Exception | None = None
         self._settings, self._known = settings, known
+        self._seen = set(known)
         self._consumer = clients.consumer(group_id=settings.group)
         # The public `poll` can drop a join that ends between two calls, and runs its listeners
         # where nothing can be committed. So we drive the coordinator that it wraps.
@@ -122,9 +125,10 @@ class Group:
         self._uncommitted.clear()
 
     def _rejoin(self) -> None:
-        for topic in self._settings.topic:
-            # A leader that has yet to hear of a topic would assign none of it.
-            self._consumer.partitions_for_topic(topic)
+        # Another copy may have called this rebalance for partitions that we have not heard of.
+        # And a leader that has yet to hear of a topic would assign none of it.
+        refresh_metadata(self._consumer, _REQUEST_MS)
+        self._count_partitions()
         self._coordinator.request_rejoin()
         while not self._coordinator.ensure_active_group(timeout_ms=_REQUEST_MS):
             if self._closing.is_set():
@@ -132,7 +136,13 @@ class Group:
             if not self._coordinator.coordinator_unknown():
                 self.heard = time.monotonic()
         self.heard, self._lag_due = time.monotonic(), 0.0
-        self.term = Term(sorted((part[0], part[1]) for part in self._consumer.assignment()))
+        ours = sorted((part[0], part[1]) for part in self._consumer.assignment())
+        self.term = Term(ours, self._count_partitions())
+
+    def _count_partitions(self) -> int:
+        for topic in self._settings.topic:
+            self._seen.update((topic, n) for n in self._consumer.partitions_for_topic(topic))
+        return len(self._seen)
 
     def _commit_requested(self, timeout: float) -> None:
         with suppress(Empty):

@@ -94,7 +94,7 @@ class KafkaSource:
             self._held = term.partitions
             names = ", ".join(map(name_of, term.partitions)) or "nothing, as a standby,"
             log.info("reading %s in the group %s", names, self._settings.group)
-        return [Assigned(partition) for partition in term.partitions]
+        return [Assigned(partition, term.streams) for partition in term.partitions]
 
     def _quiet(self, but: set[Partition]) -> list[Quiet]:
         if self._term is None or time.monotonic() - self._group.heard > _IN_TOUCH_SECONDS:
