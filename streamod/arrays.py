@@ -1,5 +1,7 @@
 """The array types that cross module boundaries."""
 
+from typing import cast
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,11 @@ Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 # Each element is a str or None.
 Texts = NDArray[np.object_]
+
+
+def present(texts: Texts) -> Flags:
+    flags: Flags = np.not_equal(texts, cast(str, None))
+    return flags
 
 
 def widened(table: Floats, width: int) -> Floats:

@@ -7,24 +7,24 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct, field, structs
 
-from streamod.arrays import Texts, widened
-from streamod.detection.verdicts import EFFORT, Ranking
+from streamod.arrays import Floats, Ints, Texts
+from streamod.detection.verdicts import EFFORT
 from streamod.detection.window import FEWEST_JUDGED, WARM_UP
 from streamod.errors import StreamodError
 from streamod.features.clock import Clock
-from streamod.features.rows import Rows, join_rows
-from streamod.features.schema import NO_NUMBERS, Schema, as_texts
+from streamod.features.rows import Rows
+from streamod.features.schema import NO_NUMBERS, Schema
 from streamod.incidents.grouping import Incidents, Sighting
-from streamod.incidents.quoting import quote
+from streamod.incidents.quoting import quote, ranked
 from streamod.incidents.silence import SHORTEST_SILENCE, Pauses, silence
+from streamod.keys.memory import EPOCH, KEYS_SHARE, Memory
 from streamod.keys.ordering import ScoreQueue
-from streamod.keys.series import Judges, Series
-from streamod.keys.split import EPOCH, evict, split_by_key
-from streamod.outcome import Health, Incident, Outcome, Ranked, Reason, Rescoring
+from streamod.keys.series import Series
+from streamod.keys.split import keys_of, split_by_key
+from streamod.outcome import Health, Incident, Outcome, Reason
 from streamod.parsing.records import Records, join_records, whole
 from streamod.settings import Settings
 
-_DEFAULT_TOP = 10
 # A batch is judged in parts of at most this many values.
 _MOST_CELLS = 2**22
 
@@ -37,6 +37,7 @@ class EngineState(Struct):
     schema: Schema = field(default_factory=Schema)
     clock: Clock = field(default_factory=Clock)
     series: dict[str | None, Series] = {}
+    memory: Memory = field(default_factory=Memory)
     queue: ScoreQueue = field(default_factory=ScoreQueue)
     incidents: Incidents = field(default_factory=Incidents)
     silence: Incident | None = None
@@ -44,18 +45,26 @@ class EngineState(Struct):
 
 class Engine:
     def __init__(
-        self, settings: Settings, state: EngineState, partition: tuple[str, int] | None = None
+        self,
+        settings: Settings,
+        state: EngineState,
+        partition: tuple[str, int] | None = None,
+        *,
+        streams: int = 1,
+        keeps_rows: bool = False,
     ) -> None:
+        """It is one of so many `streams` that share `--memory`.
+
+        With `keeps_rows`, outcomes hold the rows that were judged, which only a drawing needs.
+        """
         self.settings, self.state, self.partition = settings, state, partition
-        # Whether outcomes hold the rows that were judged, which only a drawing needs.
-        self.keeps_rows = True
+        self._budget = max(int(KEYS_SHARE * settings.memory * 2**20 / streams), 2**16)
+        self._keeps_rows = keeps_rows
         self._evictions = 0
         # Values that a limit left out, here or in reading.
         self.folded: Counter[str] = Counter()
         self._pauses = Pauses()
-        self._busiest: Series | None = max(
-            state.series.values(), key=lambda series: series.count, default=None
-        )
+        self._busiest = _busiest(state)
 
     def judge(self, records: Records) -> Outcome:
         return self.judge_batches([records])
@@ -82,7 +91,7 @@ class Engine:
     def peek(self, record: Records) -> tuple[float, list[Reason]]:
         """What one record would get if it came next. Nothing is learnt."""
         state = self.state
-        keys = self._keys(record)
+        keys = keys_of(record, self.settings.key)
         key = None if keys is None else keys[0]
         series = state.series.get(key)
         if not series or not series.judges:
@@ -90,7 +99,9 @@ class Engine:
         known = record.columns.keys() <= state.schema.kinds.keys()
         schema = copy.copy(state.schema) if known else copy.deepcopy(state.schema)
         rows = schema.arrange(record, slice(None), state.seq + 1, self.settings, [])
-        judgement = series.judges.judge(rows, schema, self.settings, learn=False)[0]
+        judges, series = series.judges, structs.replace(series, names=[*series.names])
+        rows = series.narrow(rows, schema.number_names, _places(schema))
+        judgement = judges.judge(rows, series.names, schema.spellings, self.settings, False)[0]
         score, finding = float(judgement.scores[0]), judgement.findings.get(0)
         if finding is None:
             return score, []
@@ -103,7 +114,9 @@ class Engine:
         sightings, unjudged = [], 0
         for key, series in state.series.items():
             if series.waiting and series.count >= FEWEST_JUDGED:
-                sightings += self._judge(key, series, self._wake(series), state.seq, outcome)
+                sightings += self._judge(
+                    key, series, series.wake(state.memory.window_limit), state.seq, outcome
+                )
             elif series.waiting:
                 unjudged += series.count
         if unjudged:
@@ -140,6 +153,7 @@ class Engine:
             keys=len(state.series),
             keys_warming=sum(series.judges is None for series in state.series.values()),
             evictions=self._evictions,
+            window_limit=state.memory.window_limit,
             window_fill=judges.numbers.fill() if judges else 0.0,
             warm_up=1.0 if judges else min(seen / WARM_UP, 1.0),
             incidents_firing=len(self.firing()),
@@ -156,52 +170,77 @@ class Engine:
         self._route(records, outcome)
 
     def _route(self, records: Records, outcome: Outcome) -> None:
-        state, settings, keys = self.state, self.settings, self._keys(records)
+        state, settings, keys = self.state, self.settings, keys_of(records, self.settings.key)
         state.queue.extend(len(records))
         start, most = 0, _MOST_CELLS // (len(records.columns) + len(state.schema.kinds) + 1)
         while start < len(records):
             part = slice(start, start + min(EPOCH - state.seq % EPOCH, most))
             rows = state.schema.arrange(records, part, state.seq + 1, settings, outcome.notes)
             own_keys = None if keys is None else keys[part]
-            if self.keeps_rows:
+            if self._keeps_rows:
                 outcome.rows.append(rows)
                 outcome.keys.append(own_keys)
-            self._route_part(rows, own_keys, outcome)
-            if state.seq % EPOCH == 0:
-                self._tidy()
+            self._route_within_memory(rows, own_keys, records.sizes[part], outcome)
             start = part.stop
 
+    def _route_within_memory(
+        self, rows: Rows, keys: Texts | None, sizes: Ints, outcome: Outcome
+    ) -> None:
+        """Route the rows, stopping at each record after which memory is to be checked."""
+        state, memory, start = self.state, self.state.memory, 0
+
+        def split(count: int) -> dict[str | None, Rows]:
+            part = slice(start, start + count)
+            some = rows if count == len(rows) else rows[part]
+            return split_by_key(some, None if keys is None else keys[part])
+
+        while start < len(rows):
+            messages = None if rows.messages is None else rows.messages[start:]
+            costs = memory.costs(sizes[start:], messages, self._budget)
+            by_key = split(most := memory.affordable(costs, self._budget))
+            for key, own in by_key.items():
+                series = state.series.get(key) or Series(0)
+                for seq, cost in memory.widening(series, own, state.schema.number_names):
+                    costs[seq - state.seq - 1] += cost
+            count = memory.affordable(costs, self._budget)
+            times = rows.times[start : start + count]
+            self._route_keys(by_key if count == most else split(count), times, outcome)
+            memory.spent += int(costs[:count].sum())
+            if state.seq % EPOCH == 0 or memory.due(self._budget):
+                self._tidy()
+            start += count
+
     def _tidy(self) -> None:
-        """Let go of fields and keys that have fallen out of use."""
+        """Let go of fields that have fallen out of use, and of what there is no room for."""
         state = self.state
-        if retired := state.schema.retire():
+        if state.seq % EPOCH == 0 and (gone := state.schema.retire()):
             for series in state.series.values():
-                series.forget(*retired)
-        width = len(state.schema.number_names)
-        self._evictions += evict(state.series, state.seq, width, self.settings.memory)
+                series.forget(gone)
+        # A named method's window is exactly what was asked for.
+        cut = self.settings.method == "auto"
+        if dropped := state.memory.check(state.series, state.seq, self._budget, cut):
+            self._evictions += dropped
+            self._busiest = _busiest(state)
 
-    def _keys(self, records: Records) -> Texts | None:
-        column = records.columns.get(self.settings.key) if self.settings.key else None
-        return None if column is None else as_texts(column)
-
-    def _route_part(self, rows: Rows, keys: Texts | None, outcome: Outcome) -> None:
-        state, sightings = self.state, []
-        first_seq, state.seq = state.seq + 1, state.seq + len(rows)
-        for key, own in split_by_key(rows, keys):
+    def _route_keys(self, by_key: dict[str | None, Rows], times: Floats, outcome: Outcome) -> None:
+        state, sightings, places = self.state, [], _places(self.state.schema)
+        first_seq, state.seq = state.seq + 1, state.seq + len(times)
+        for key, own in by_key.items():
             series = state.series.get(key)
             if series is None:
                 series = state.series[key] = Series(int(own.seqs[0]))
+            own = series.narrow(own, state.schema.number_names, places)
             if series.judges is None:
                 held, own = own[: WARM_UP - series.count], own[WARM_UP - series.count :]
                 series.hold(held)
                 self._count(series, held)
                 if series.count == WARM_UP:
-                    woken = self._wake(series)
+                    woken = series.wake(state.memory.window_limit)
                     sightings += self._judge(key, series, woken, series.last_seq, outcome)
             if len(own):
                 self._count(series, own)
                 sightings += self._judge(key, series, own, 0, outcome)
-        self._group(sightings, first_seq, state.clock.advance(rows.times)[0], outcome)
+        self._group(sightings, first_seq, state.clock.advance(times)[0], outcome)
 
     def _count(self, series: Series, rows: Rows) -> None:
         series.count += len(rows)
@@ -209,23 +248,19 @@ class Engine:
         if self._busiest is None or series.count > self._busiest.count:
             self._busiest = series
 
-    def _wake(self, series: Series) -> Rows:
-        rows = join_rows(series.waiting, list(self.state.schema.kinds))
-        rows.numbers = widened(rows.numbers, len(self.state.schema.number_names))
-        series.waiting, series.judges = [], Judges()
-        return rows
-
     def _judge(
         self, key: str | None, series: Series, rows: Rows, woken_at: int, outcome: Outcome
     ) -> list[Sighting]:
         """Judge one key's rows. `woken_at` is the record that they waited for, or 0."""
         assert series.judges
         schema = self.state.schema
-        judgement, rankings, gaps = series.judges.judge(rows, schema, self.settings)
+        judgement, rankings, gaps = series.judges.judge(
+            rows, series.names, schema.spellings, self.settings
+        )
         self.state.queue.settle(rows.seqs, judgement.scores, woken_at)
         if judgement.folded:
             self.folded += judgement.folded
-        outcome.rescorings += [self._rescoring(key, rows, ranking) for ranking in rankings]
+        outcome.rescorings += [ranked(rows, key, one, self.settings.top) for one in rankings]
         sightings = []
         for row, finding in judgement.findings.items():
             score = float(judgement.scores[row])
@@ -233,28 +268,25 @@ class Engine:
             raised_at, latest = (woken_at, len(rows) - 1) if woken_at else (outlier.seq, row)
             count = series.count - len(rows) + latest + 1
             stride = (raised_at - series.first_seq + 1) / count
-            fields = [one.field for one in finding.reasons if one.field in schema.number_names]
+            fields = [one.field for one in finding.reasons if one.field in series.names]
             subjects = [finding.subject, *fields]
             sightings.append(
                 Sighting(raised_at, outlier, subjects, float(gaps[latest]), stride, finding.period)
             )
         return sightings
 
-    def _rescoring(self, key: str | None, rows: Rows, ranking: Ranking) -> Rescoring:
-        scored = np.flatnonzero(~np.isnan(ranking.factors))
-        order = scored[np.argsort(-ranking.scores[scored], kind="stable")]
-        top = [
-            Ranked(
-                int(ranking.labels[row]), float(ranking.factors[row]), float(ranking.scores[row])
-            )
-            for row in order[: self.settings.top or _DEFAULT_TOP]
-        ]
-        return Rescoring(int(rows.seqs[ranking.row]), key, top)
-
     def _group(
-        self, sightings: list[Sighting], first_seq: int, clock: np.ndarray, outcome: Outcome
+        self, sightings: list[Sighting], first_seq: int, clock: Floats, outcome: Outcome
     ) -> None:
         sightings.sort(key=lambda sighting: (sighting.raised_at, sighting.outlier.seq))
         outcome.outliers += [sighting.outlier for sighting in sightings]
         outcome.rescorings.sort(key=lambda rescoring: rescoring.seq)
         self.state.incidents.advance(sightings, first_seq, clock, self.settings, outcome)
+
+
+def _busiest(state: EngineState) -> Series | None:
+    return max(state.series.values(), key=lambda series: series.count, default=None)
+
+
+def _places(schema: Schema) -> dict[str, int]:
+    return {name: place for place, name in enumerate(schema.number_names)}

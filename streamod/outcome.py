@@ -109,6 +109,8 @@ class Health(Struct, kw_only=True):
     keys: int = 0
     keys_warming: int = 0
     evictions: int = 0
+    # The records that windows are cut to for want of memory, or 0.
+    window_limit: int = 0
     # From 0 to 1: the fullest window, and the progress of the key nearest to its first scores.
     window_fill: float = 0.0
     warm_up: float = 0.0

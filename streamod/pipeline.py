@@ -28,11 +28,11 @@ class Pipeline:
         settings: Settings,
         state: PipelineState | None = None,
         partition: tuple[str, int] | None = None,
+        streams: int = 1,
     ) -> None:
         self.settings = settings
         self.state = state or PipelineState(Reader(), EngineState())
-        self.engine = Engine(settings, self.state.engine, partition)
-        self.engine.keeps_rows = False
+        self.engine = Engine(settings, self.state.engine, partition, streams=streams)
 
     def feed(self, data: bytes) -> Outcome:
         """Take the next bytes of the input, cut anywhere."""

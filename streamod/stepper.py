@@ -92,9 +92,10 @@ class Stepper:
         schema, settings = engine.state.schema, engine.settings
         series = engine.state.series.get(None)
         others = [name for name, kind in schema.kinds.items() if kind in ("id", "ignored")]
-        names = schema.number_names + others
+        numbers = series.names if series else []
+        names = numbers + others
         if (
-            not (series and series.judges and schema.number_names)
+            not (series and series.judges and numbers)
             or len(names) < len(schema.kinds)
             or like.keys() != set(names)
             or settings.directions
@@ -104,5 +105,5 @@ class Stepper:
             return
         detector = series.judges.numbers.detector
         if detector.window.settled:
-            follower, room = detector.follower(settings, schema.number_names)
-            self._lane = _Lane(names, len(schema.number_names), follower, room)
+            follower, room = detector.follower(settings, numbers)
+            self._lane = _Lane(names, len(numbers), follower, room)

@@ -37,6 +37,7 @@ class Monitor:
             self._line = module.StatusLine(tally)
         self._warming_since: float | None = None
         self._told_warming = False
+        self._window_limit = math.inf
         self._told: Counter[str] = Counter()
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="monitor", daemon=True)
@@ -91,6 +92,13 @@ class Monitor:
                     counted(count, "value"),
                     extra={"facts": {"limit": limit, "folded": count}},
                 )
+        if 0 < health.window_limit < self._window_limit:
+            self._window_limit = health.window_limit
+            log.warning(
+                "windows are cut to %s to stay within --memory, so small changes may be missed",
+                counted(health.window_limit, "record"),
+                extra={"facts": {"window_limit": health.window_limit}},
+            )
         if self._is_news("evictions", health.evictions, growth):
             log.warning(
                 "%s dropped so far to stay within --memory; one that returns warms up again",

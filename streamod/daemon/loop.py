@@ -53,6 +53,7 @@ class Daemon:
         self._settings, self._source, self._sinks, self._store = settings, source, sinks, store
         self._keepers = [sink for sink in sinks if isinstance(sink, Keeper)]
         self._checkpoints: Checkpoints | None = None
+        self._assigned: dict[Partition, Assigned] = {}
         self._streams: dict[Partition, Stream] = {}
         self._backed_up: list[Sink] = []
         self._exhausted = False
@@ -91,7 +92,7 @@ class Daemon:
         if checkpoints and checkpoints.loading:
             timeout = _SHORT_WAIT
             for partition, saved in checkpoints.loaded(0 if self._streams else _TURN_SECONDS):
-                self._open(partition, saved)
+                self._open(self._assigned[partition], saved)
         self._backed_up = list(filter(self._holds_up_input, self._sinks))
         paused = bool(self._backed_up)
         events = self._source.poll(_SHORT_WAIT if paused else timeout, paused)
@@ -114,9 +115,10 @@ class Daemon:
     def _take(self, event: Event) -> None:
         match event:
             case Assigned() if self._checkpoints:
+                self._assigned[event.partition] = event
                 self._checkpoints.load(event.partition)
             case Assigned():
-                self._open(event.partition, None)
+                self._open(event, None)
             case Revoked():
                 self._hand_over(event)
             case Exhausted():
@@ -127,8 +129,9 @@ class Daemon:
                 for outcome in stream.take(event):
                     self._send(stream, outcome)
 
-    def _open(self, partition: Partition, saved: Snapshot | None) -> None:
-        stream = self._streams[partition] = Stream(self._settings, partition, saved)
+    def _open(self, assigned: Assigned, saved: Snapshot | None) -> None:
+        partition = assigned.partition
+        stream = self._streams[partition] = Stream(self._settings, assigned, saved)
         if saved:
             for keeper in self._keepers:
                 keeper.adopt(stream.pipeline.firing())

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator
 
-from streamod.daemon.ports import Chunk, FileBegan, FileEnded, Messages, Quiet
+from streamod.daemon.ports import Assigned, Chunk, FileBegan, FileEnded, Messages, Quiet
 from streamod.outcome import Outcome
 from streamod.parsing.reader import Reader
 from streamod.pipeline import Pipeline
 from streamod.settings import Settings
 from streamod.state import codec, snapshot
-from streamod.state.position import FileMark, Partition, Position
+from streamod.state.position import FileMark, Position
 
 # How often a quiet pipeline is told of the time.
 _IDLE_STEP = 0.05
@@ -21,10 +21,10 @@ class Stream:
     """Turns a source's events into calls on a pipeline."""
 
     def __init__(
-        self, settings: Settings, partition: Partition, saved: snapshot.Snapshot | None
+        self, settings: Settings, assigned: Assigned, saved: snapshot.Snapshot | None
     ) -> None:
-        self.partition = partition
-        self.pipeline = Pipeline(settings, saved.state if saved else None, partition)
+        self.partition, state = assigned.partition, saved.state if saved else None
+        self.pipeline = Pipeline(settings, state, assigned.partition, assigned.streams)
         # The name of the file being read.
         self.file: str | None = None
         # The state differs from the last snapshot.

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from streamod.arrays import Floats, only_columns
 from streamod.detection import masking
+from streamod.detection.auto.scales import REFERENCE
 from streamod.detection.auto.snapshot import AutoSnapshot, usual_gap
 from streamod.detection.calibration import Budget
 from streamod.detection.verdicts import EFFORT, Explanation, Ranking, Verdicts
@@ -39,6 +40,10 @@ class Snapshot(Protocol):
     @property
     def pruned_share(self) -> float: ...
 
+    @property
+    def size(self) -> int:
+        """Roughly the bytes held."""
+
     def arrivals(
         self, values: Floats, clock: Floats, lift: float, caution: float, learn: bool
     ) -> tuple[Floats, Floats, dict[int, Explanation]]: ...
@@ -59,6 +64,8 @@ class WindowDetector(Struct, dict=True):
     outage: tuple[float, int] | None = None
     # Since the last rescoring.
     recent_outliers: int = 0
+    # Of the last snapshot that a learnt row was scored against.
+    snapshot_bytes: int = 0
 
     def update(
         self,
@@ -91,7 +98,9 @@ class WindowDetector(Struct, dict=True):
                 outliers, bearable = (strengths > 1).nonzero()[0], self._bearable(settings)
                 if flooded := len(outliers) >= bearable:
                     stop = start + int(outliers[bearable - 1]) + 1
-                self.recent_outliers += len(outliers) * learn
+                if learn:
+                    self.recent_outliers += len(outliers)
+                    self.snapshot_bytes = snapshot.size
                 verdicts.scores[start:stop], strengths = (
                     scores[: stop - start],
                     strengths[: stop - start],
@@ -132,13 +141,20 @@ class WindowDetector(Struct, dict=True):
         self.window.values = only_columns(self.window.values, kept)
         self.__dict__.pop("snapshot_made", None)
 
+    def cut_to(self, limit: int) -> None:
+        """Hold at most this many rows from now on."""
+        window, sampled = self.window, min(self.window.settled, REFERENCE)
+        if window.cut_to(limit):
+            masking.admit_if_alone(window.strengths)
+            self.__dict__.pop("snapshot_made", None)
+            self.recent_outliers = 0
+            self.snapshot_bytes = self.snapshot_bytes * min(limit, sampled) // sampled
+
     def size(self, width: int) -> int:
         """Roughly the bytes held: the window with room for a slide, and a snapshot."""
         window = self.window
-        rows = window.length + window.due_total - window.total
-        return (
-            8 * min(rows, 2 * window.length) * (width + 3) + 32 * min(window.settled, 1024) * width
-        )
+        room = min(window.due_total - window.total, window.length)
+        return 8 * (window.length + room) * (width + 3) + self.snapshot_bytes
 
     def _bearable(self, settings: Detection) -> int:
         """How many more outliers bring a rescoring forward, as they may be a lasting shift."""
@@ -160,10 +176,8 @@ class WindowDetector(Struct, dict=True):
             else:
                 masking.admit_mild(strengths, slide)
         window.slide(settings, gap, now)
-        strengths = window.strengths[: window.length]
-        masking.admit_lasting(strengths, slide)
-        if np.count_nonzero(strengths <= 1) < FEWEST_JUDGED:
-            np.minimum(strengths, 1, out=strengths)
+        masking.admit_lasting(window.strengths[: window.length], slide)
+        masking.admit_if_alone(window.strengths[: window.length])
 
     def _in_outage(self, recent: Floats, now: float) -> bool:
         """Is a quarter of this slide outliers, in a stream so fast that little time has passed?"""
@@ -190,7 +204,7 @@ class WindowDetector(Struct, dict=True):
         """Judge the batch's rows so far by the first snapshot, which holds the last of them."""
         window, snapshot = self.window, self.snapshot(settings, names)
         scores, strengths, _, why = snapshot.own(*window.settled_rows(), 1.0, settings.caution)
-        before = len(values) - window.settled
+        before, self.snapshot_bytes = len(values) - window.settled, snapshot.size
         verdicts.scores[max(before, 0) : len(values)] = scores[max(-before, 0) :]
         verdicts.explanations.update({r + before: one for r, one in why.items() if r + before >= 0})
         if before > 0:

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamod.arrays import Floats
 from streamod.detection.calibration import DETACHED
+from streamod.detection.window import FEWEST_JUDGED
 
 # A mild outlier is let in once this many records have followed it, or half a slide.
 _HOLD = 512
@@ -28,3 +29,9 @@ def admit_lasting(strengths: Floats, slide: int) -> None:
     stretches = np.flatnonzero(recent > 1) // _STRETCH
     if len(stretches) and _STRETCH * (np.count_nonzero(np.diff(stretches)) + 1) >= patience:
         np.minimum(recent, 1, out=recent)
+
+
+def admit_if_alone(strengths: Floats) -> None:
+    """Let in all outliers if too few other rows are left to say what is normal."""
+    if np.count_nonzero(strengths <= 1) < FEWEST_JUDGED:
+        np.minimum(strengths, 1, out=strengths)

@@ -16,11 +16,11 @@ FEWEST_JUDGED = 8
 # A stream with at least this many seconds between records is a sampled metric. Left to itself,
 # the default method keeps enough of one to know its days and weeks, and rescores it daily.
 SLOW_GAP = 10.0
-_SLOW_DAYS, _SLOW_MOST = 21, 32_768
+_SLOW_DAYS, MAX_SLOW_WINDOW = 21, 32_768
 # After this many windows, the default method is rescored once a window and not twice.
 _MATURE = 8
-# A pause in the stream, or a false timestamp, cannot shrink a window of some duration below this.
-_FEWEST = 256
+# No pause in the stream, false timestamp or want of memory shrinks a window below this.
+FEWEST_KEPT = 256
 
 
 def _empty() -> Floats:
@@ -44,6 +44,11 @@ class Window(Struct):
     first_time: float = math.nan
     # The rows that it will hold when full, as of the last slide.
     capacity: int = DEFAULT_WINDOW
+    # The rows that there is memory for, or 0 for any number.
+    limit: int = 0
+
+    def within_limit(self, rows: int) -> int:
+        return min(rows, self.limit or rows)
 
     def until_due(self, clock: Floats) -> int:
         """How many of these rows come before the next rescoring."""
@@ -86,19 +91,30 @@ class Window(Struct):
         self.capacity = records = window.records or MAX_WINDOW
         if window.seconds:
             young = int((self.clock[: self.length] > now - window.seconds).sum())
-            records = min(max(young, _FEWEST, settings.neighbors + 1), MAX_WINDOW)
+            records = min(max(young, FEWEST_KEPT, settings.neighbors + 1), MAX_WINDOW)
             self.capacity = max(min(int(window.seconds / (gap or math.inf)), MAX_WINDOW), records)
-        kept = min(self.length, records)
+        kept = min(self.length, self.within_limit(records))
         for array in self._arrays():
             array[:kept] = array[self.length - kept : self.length]
         self.length = self.settled = kept
 
-        records = slide.records or MAX_WINDOW
+        records = self.within_limit(slide.records or MAX_WINDOW)
         self.due_total = (self.total // records + 1) * records
         self.due_time = (now // slide.seconds + 1) * slide.seconds if slide.seconds else math.inf
         # A young window, or one whose clock has stopped, is also rescored each time it doubles.
         if kept == self.total or slide.seconds:
             self.due_total = min(self.due_total, self.total + kept)
+
+    def cut_to(self, limit: int) -> bool:
+        """Give back all memory beyond the newest rows. True if there were more; these settle."""
+        self.limit, self.due_total = limit, min(self.due_total, self.total + limit)
+        rows = slice(max(self.length - limit, 0), self.length)
+        self.values, self.clock, self.strengths, self.labels = (
+            array[rows].copy() for array in self._arrays()
+        )
+        if rows.start:
+            self.length = self.settled = limit
+        return rows.start > 0
 
     def _arrays(self) -> tuple[Floats, ...]:
         return self.values, self.clock, self.strengths, self.labels
@@ -113,7 +129,7 @@ def _spans(settings: Detection, gap: float, timed: bool, total: int) -> tuple[Sp
     auto = settings.method == "auto"
     if window is None and auto and gap >= SLOW_GAP:
         day = int(DAY / gap)
-        window = Span(min(max(_SLOW_DAYS * day, DEFAULT_WINDOW), _SLOW_MOST), None)
+        window = Span(min(max(_SLOW_DAYS * day, DEFAULT_WINDOW), MAX_SLOW_WINDOW), None)
         slide = slide or Span(min(max(day, WARM_UP), DEFAULT_WINDOW // 2), None)
     records, seconds = window = window or Span(DEFAULT_WINDOW, None)
     parts = 4 if not auto or not records else 2 if total < _MATURE * records else 1

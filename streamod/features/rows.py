@@ -45,12 +45,12 @@ class Rows(Struct):
         return structs.replace(self[rows], raw=raw, raw_rows=rows)
 
 
-def join_rows(parts: list[Rows], order: Sequence[str]) -> Rows:
-    """Detached parts as one, with their categories in the given order."""
+def join_rows(parts: list[Rows]) -> Rows:
+    """Detached parts as one."""
     if len(parts) == 1:
         return parts[0]
     width = parts[-1].numbers.shape[1]
-    present = {name for part in parts for name in part.categories}
+    names = sorted({name for part in parts for name in part.categories})
     has_messages = any(part.messages is not None for part in parts)
     raw = [text for part in parts for text in part.raw]
 
@@ -62,7 +62,7 @@ def join_rows(parts: list[Rows], order: Sequence[str]) -> Rows:
         np.concatenate([part.positions for part in parts]),
         np.concatenate([part.times for part in parts]),
         np.concatenate([widened(part.numbers, width) for part in parts]),
-        {n: joined([part.categories.get(n) for part in parts]) for n in order if n in present},
+        {name: joined([part.categories.get(name) for part in parts]) for name in names},
         joined([part.messages for part in parts]) if has_messages else None,
         raw,
         np.arange(len(raw)),

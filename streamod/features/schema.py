@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from msgspec import Struct
 
-from streamod.arrays import Flags, Texts
+from streamod.arrays import Flags, Texts, present
 from streamod.errors import UsageError
 from streamod.features.roles import Kind, infer
 from streamod.features.rows import Rows
@@ -91,21 +91,17 @@ class Schema(Struct):
             rows,
         )
 
-    def retire(self) -> tuple[list[int], set[str]] | None:
-        """Forget the unused fields, if there are so many that they are a burden.
+    def retire(self) -> set[str]:
+        """Forget the unused fields if there are so many that they are a burden, and return them.
 
-        Returns the number columns that stay, and the names that go. A few are kept, since a
-        field as rare as `exception` is worth remembering.
+        A few are kept, since a field as rare as `exception` is worth remembering.
         """
-        gone, retired = set(self.unused), None
-        if len(gone) >= _BURDEN:
-            kept = [column for column, name in enumerate(self.number_names) if name not in gone]
-            self.number_names = [self.number_names[column] for column in kept]
-            self.kinds = {name: kind for name, kind in self.kinds.items() if name not in gone}
-            self.spellings = {n: text for n, text in self.spellings.items() if n not in gone}
-            retired = kept, gone
+        gone = set(self.unused) if len(self.unused) >= _BURDEN else set()
+        self.number_names = [name for name in self.number_names if name not in gone]
+        self.kinds = {name: kind for name, kind in self.kinds.items() if name not in gone}
+        self.spellings = {n: text for n, text in self.spellings.items() if n not in gone}
         self.unused = list(self.kinds)
-        return retired
+        return gone
 
     def describe(self, names: list[str]) -> str:
         parts = [
@@ -119,9 +115,8 @@ class Schema(Struct):
         """New fields with their first rows, in an order that no cut of the batch can change."""
         found = []
         for name in columns.keys() - self.kinds.keys():
-            present = _present(columns[name])
-            if present.any():
-                found.append((name, int(present.argmax())))
+            if (filled := _present(columns[name])).any():
+                found.append((name, int(filled.argmax())))
         return sorted(found, key=lambda item: (item[1], _natural(item[0])))
 
     def _add(self, name: str, sample: Column, settings: Detection) -> None:
@@ -157,7 +152,7 @@ def as_texts(column: Column) -> Texts:
     if column.texts is not None:
         if not plain.any():
             return column.texts
-        plain &= np.equal(column.texts, cast(str, None))
+        plain &= ~present(column.texts)
     texts = np.full(len(plain), None) if column.texts is None else column.texts.copy()
     values, which = np.unique(column.numbers[plain], return_inverse=True)
     spelt = [repr(value + 0.0).removesuffix(".0") for value in values.tolist()]
@@ -185,10 +180,8 @@ def _kind(name: str, sample: Column, settings: Detection) -> Kind:
 
 
 def _present(column: Column) -> Flags:
-    present: Flags = ~np.isnan(column.numbers)
-    if column.texts is not None:
-        present |= np.not_equal(column.texts, cast(str, None))
-    return present
+    numeric: Flags = ~np.isnan(column.numbers)
+    return numeric if column.texts is None else numeric | present(column.texts)
 
 
 def _as_one(messages: list[Texts]) -> Texts | None:
@@ -197,7 +190,7 @@ def _as_one(messages: list[Texts]) -> Texts | None:
         return messages[0] if messages else None
     whole = messages[0].copy()
     for texts in messages[1:]:
-        for row in np.flatnonzero(np.not_equal(texts, cast(str, None))):
+        for row in np.flatnonzero(present(texts)):
             whole[row] = texts[row] if whole[row] is None else f"{whole[row]} {texts[row]}"
     return whole
 

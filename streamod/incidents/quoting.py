@@ -1,15 +1,19 @@
-"""A finding and its record, as the outlier that users read."""
+"""What judges found, in the forms that users read."""
 
 from datetime import UTC, datetime
 from typing import get_args
 
+import numpy as np
+
+from streamod.detection.verdicts import Ranking
 from streamod.features.rows import Rows
 from streamod.judges.judgement import Finding
-from streamod.outcome import Aspect, Outlier, Reason
+from streamod.outcome import Aspect, Outlier, Ranked, Reason, Rescoring
 from streamod.parsing.values.units import like
 
 # An alert quotes this much of a record, so that every sink can carry it.
 MAX_QUOTED = 16_384
+_DEFAULT_TOP = 10
 
 
 def quote(
@@ -35,6 +39,16 @@ def quote(
         outlier.topic, outlier.partition = partition
         outlier.offset = int(rows.positions[row])
     return outlier
+
+
+def ranked(rows: Rows, key: str | None, ranking: Ranking, top: int | None) -> Rescoring:
+    scored = np.flatnonzero(~np.isnan(ranking.factors))
+    order = scored[np.argsort(-ranking.scores[scored], kind="stable")]
+    worst = [
+        Ranked(int(ranking.labels[row]), float(ranking.factors[row]), float(ranking.scores[row]))
+        for row in order[: top or _DEFAULT_TOP]
+    ]
+    return Rescoring(int(rows.seqs[ranking.row]), key, worst)
 
 
 def _in_units(reason: Reason, spelling: str | None) -> Reason:

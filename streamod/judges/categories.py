@@ -6,7 +6,7 @@ from itertools import repeat
 import numpy as np
 from msgspec import Struct, field
 
-from streamod.arrays import Flags, Floats, Texts
+from streamod.arrays import Flags, Floats, Texts, present
 from streamod.judges.judgement import Finding
 from streamod.judges.novelty import BENIGN, FieldNovelty, severity
 from streamod.judges.parts import Hit, Notes
@@ -36,7 +36,7 @@ class Category(Struct):
         ids = np.fromiter(map(self.ids.get, values, repeat(_UNKNOWN)), np.int64, len(values))
         absent = ids < 0
         if absent.any():
-            absent = np.equal(texts, None)  # type: ignore[call-overload]
+            absent = ~present(texts)
             unknown = np.flatnonzero((ids < 0) & ~absent)
             if len(self.ids) == MAX_VALUES:
                 # Only a long value, which is known by its start, can still be found.

@@ -56,9 +56,10 @@ class EventJudge(Struct):
         self.category_fields.keep([n for n, name in enumerate(self.categories) if name not in gone])
         self.categories = {name: one for name, one in self.categories.items() if name not in gone}
 
-    def size(self) -> int:
+    def size(self, width: int) -> int:
+        """Roughly the bytes held, but for the window of rates."""
         categories = sum(category.size() for category in self.categories.values())
-        return 1500 + self.messages.size() + self.pace.size() + categories
+        return 1500 + 64 * width + self.messages.size() + self.pace.pauses.size() + categories
 
     def _look(
         self, batch: Features, settings: Detection, learn: bool, folded: Counter[str]

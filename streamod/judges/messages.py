@@ -5,6 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct, field
 
+from streamod.arrays import present
 from streamod.features.batch import Features
 from streamod.judges.judgement import Finding
 from streamod.judges.novelty import BENIGN, WARNING, FieldNovelty, severity
@@ -29,7 +30,7 @@ class Messages(Struct):
     def update(self, batch: Features, notes: Notes) -> None:
         caution, learn = notes.caution, notes.learn
         assert batch.messages is not None
-        rows = np.flatnonzero(np.not_equal(batch.messages, None))  # type: ignore[call-overload]
+        rows = np.flatnonzero(present(batch.messages))
         if not len(rows):
             return
         messages, seen = batch.messages[rows].tolist(), self.templates.seen

@@ -51,10 +51,8 @@ class NumberJudge(Struct):
         return judgement, verdicts.rankings
 
     def fill(self) -> float:
-        return min(self.detector.window.length / self.detector.window.capacity, 1.0)
-
-    def size(self, width: int) -> int:
-        return self.detector.size(width)
+        window = self.detector.window
+        return min(window.length / window.within_limit(window.capacity), 1.0)
 
 
 def _finding(

@@ -61,9 +61,6 @@ class Pace(Struct):
             limit *= 1.25
         return limit, usual
 
-    def size(self) -> int:
-        return self.detector.size(1) + self.pauses.size()
-
     def _judge_rates(
         self, buckets: Floats, clock: Floats, settings: Detection, notes: Notes
     ) -> None:

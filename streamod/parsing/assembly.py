@@ -9,7 +9,8 @@ from msgspec import Struct, field
 from streamod.arrays import Indices, Ints
 from streamod.compiled import borrowing
 from streamod.parsing.limits import MAX_FIELDS
-from streamod.parsing.lines import KEY, POSITION, STAMP, Lines
+from streamod.parsing.lines import KEY, POSITION, RAW, STAMP, Lines
+from streamod.parsing.raw import raw_lines
 from streamod.parsing.records import Records
 from streamod.parsing.remarks import Remarks
 from streamod.parsing.times.finder import TimeFinder
@@ -39,12 +40,14 @@ class Assembler(Struct):
         self,
         lines: Lines,
         accepted: Ints,
-        raw: Sequence[bytes],
+        tails: dict[int, bytes],
         cells: Cells,
         settings: Settings,
         remarks: Remarks,
     ) -> Iterator[Records]:
         """Make a record of each accepted line. All the cells must be on such lines.
+
+        `tails` has what follows a line in its record's text.
 
         The state and the report are up to date on return. Only the columns are made on demand.
         """
@@ -60,10 +63,14 @@ class Assembler(Struct):
         present = self._name_fields(cells, rows, count, settings, remarks)
         self.clock.check(list(self.names), ended=False)
         positions, verbatim = chosen[:, POSITION].copy(), verbatim_fields(settings)
+        raw, sizes = raw_lines(lines, accepted, tails), chosen[:, RAW + 1] - chosen[:, RAW]
+        for line, tail in tails.items():
+            sizes[rows[line]] += len(tail)
         return (
             Records(
                 raw[start:stop],
                 positions[start:stop],
+                sizes[start:stop],
                 times[start:stop],
                 read_columns(cells, table, rows - start, stop - start, names, verbatim),
             )

@@ -16,7 +16,7 @@ from streamod.parsing.assembly import Assembler, verbatim_fields
 from streamod.parsing.formats import json_lines
 from streamod.parsing.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME
 from streamod.parsing.lines import POSITION, Lines
-from streamod.parsing.raw import LazyTexts, raw_lines
+from streamod.parsing.raw import LazyTexts
 from streamod.parsing.records import Column, Records, no_records, whole
 from streamod.parsing.remarks import Remarks
 from streamod.parsing.times.finder import may_hold_epoch
@@ -88,7 +88,8 @@ class ObjectReader(Struct):
         def render(row: int) -> bytes:
             return _encode(dict(zip(names, numbers[:, row].tolist(), strict=True)))
 
-        return Records(LazyTexts(range(count), render), positions, np.full(count, np.nan), columns)
+        raw, sizes = LazyTexts(range(count), render), np.full(count, 16 * len(names))
+        return Records(raw, positions, sizes, np.full(count, np.nan), columns)
 
     def _read_as_json(self, rows: Sequence[Mapping[Any, Any]], settings: Settings) -> Records:
         for row in rows:
@@ -99,8 +100,7 @@ class ObjectReader(Struct):
         cells, every = Cells(lines.text), np.arange(len(rows))
         if len(failed := json_lines.scan(lines, every, cells, remarks)):
             raise UsageError(f"row {failed[0]}: {remarks.rejections[0].detail}")
-        raw = raw_lines(lines, every, {})
-        return whole(self.assembler.assemble(lines, every, raw, cells, settings, remarks))
+        return whole(self.assembler.assemble(lines, every, {}, cells, settings, remarks))
 
 
 @lru_cache(maxsize=64)

@@ -14,7 +14,6 @@ from streamod.parsing.formats.logs import Log
 from streamod.parsing.formats.tables import Table
 from streamod.parsing.framing import Cutter, clean, cut_messages
 from streamod.parsing.lines import POSITION, Lines
-from streamod.parsing.raw import raw_lines
 from streamod.parsing.records import Records, whole
 from streamod.parsing.remarks import Remarks
 from streamod.settings import Settings
@@ -117,9 +116,7 @@ class Reader(Struct):
                 scanned = self.table.scan(lines, settings, remarks, last=last)
             else:
                 scanned = self.log.scan(lines, settings, remarks, hold=not release, last=last)
-            lines, accepted, tails, cells = scanned
-            raw = raw_lines(lines, accepted, tails)
-            batches = self.assembler.assemble(lines, accepted, raw, cells, settings, remarks)
+            batches = self.assembler.assemble(*scanned, settings, remarks)
         if last and self.assembler.count:
             self.assembler.clock.check(list(self.assembler.names), ended=True)
         notes = {topic: note for topic, note in remarks.notes.items() if topic not in self.told}

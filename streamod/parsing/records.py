@@ -30,6 +30,8 @@ class Records(Struct):
     raw: Sequence[bytes]
     # The line number or Kafka offset at which each record starts.
     positions: Ints
+    # About how many bytes each takes.
+    sizes: Ints
     # Seconds since 1970 as the record states them, or NaN. The time field is not in `columns`.
     times: Floats
     # Nested names are joined with dots. A field that no record of the batch has may be left out.
@@ -40,11 +42,13 @@ class Records(Struct):
 
     def __getitem__(self, rows: slice) -> "Records":
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Records(self.raw[rows], self.positions[rows], self.times[rows], columns)
+        return Records(
+            self.raw[rows], self.positions[rows], self.sizes[rows], self.times[rows], columns
+        )
 
 
 def no_records() -> Records:
-    return Records([], np.empty(0, np.int64), np.empty(0), {})
+    return Records([], np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), {})
 
 
 def whole(batches: Iterable[Records]) -> Records:
@@ -68,6 +72,7 @@ def join_records(batches: list[Records]) -> Records:
     return Records(
         [batch.raw[row] for batch in batches for row in range(len(batch))],
         np.concatenate([batch.positions for batch in batches]),
+        np.concatenate([batch.sizes for batch in batches]),
         np.concatenate([batch.times for batch in batches]),
         columns,
     )

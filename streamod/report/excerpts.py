@@ -1,11 +1,11 @@
 """What a reason is about, followed from before its incident until after it."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, cast, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from streamod.arrays import Floats, Texts, widened
+from streamod.arrays import Floats, Texts, present, widened
 from streamod.engine import Engine
 from streamod.features.rows import Rows
 from streamod.features.schema import Schema
@@ -113,9 +113,9 @@ def _number(reason: Reason, schema: Schema) -> Subject:
     def increases(rows: Rows) -> Floats:
         nonlocal previous
         steps = values(rows).copy()
-        present = ~np.isnan(steps)
-        levels = np.r_[previous, steps[present]]
-        steps[present], previous = np.diff(levels), levels[-1]
+        filled = ~np.isnan(steps)
+        levels = np.r_[previous, steps[filled]]
+        steps[filled], previous = np.diff(levels), levels[-1]
         # A counter that falls has started again.
         return np.where(steps < 0, np.nan, steps)
 
@@ -128,7 +128,7 @@ def _category(field: str, value: str | None) -> Subject:
 
     if value is None:
         title = f"Share of records that have {field}"
-        return Subject(title, "share", lambda rows: np.not_equal(texts(rows), cast(str, None)))
+        return Subject(title, "share", lambda rows: present(texts(rows)))
     title = f"Share of records with {field}={value}"
     return Subject(title, "share", lambda rows: texts(rows) == value)
 

@@ -42,7 +42,7 @@ def copy_window(engine: Engine, key: str | None) -> WindowCopy | None:
         return None
     window = deepcopy(detector.window)
     window.settled = window.length
-    names = engine.state.schema.number_names[: window.values.shape[1]]
+    names = series.names[: window.values.shape[1]]
     return WindowCopy(key, names, WindowDetector(window, deepcopy(detector.budget)))
 
 

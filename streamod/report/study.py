@@ -6,12 +6,14 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 import numpy as np
+from msgspec import structs
 
 from streamod.arrays import Texts
 from streamod.errors import StreamodError, UsageError
 from streamod.features.clock import Clock
 from streamod.features.schema import MAX_FIELDS, as_texts
-from streamod.keys.split import EPOCH
+from streamod.keys.memory import EPOCH
+from streamod.keys.split import keys_of
 from streamod.outcome import Outcome, Rejection
 from streamod.parsing.reader import Parsed
 from streamod.parsing.records import Column, Records
@@ -127,7 +129,7 @@ class Study:
             self.labelled.add(
                 np.arange(len(records)) + self.records + 1, clock, labels.astype(float)
             )
-        facts = Facts(clock, labels, _texts(records, self.settings.key))
+        facts = Facts(clock, labels, _keys(records, self.settings.key))
         self._take_examples(records)
         doubts = self._doubt_label() if self.records < STEP <= self.records + len(records) else []
         outcome = self._watch(self.main.feed(records, facts))
@@ -237,6 +239,11 @@ def _texts(records: Records, name: str | None) -> Texts:
     return np.full(len(records), None) if column is None else as_texts(column)
 
 
+def _keys(records: Records, field: str | None) -> Texts:
+    keys = keys_of(records, field)
+    return np.full(len(records), None) if keys is None else keys
+
+
 def _sliced(records: Records, rows: slice) -> Records:
     """Its texts are copies, so that keeping them does not keep the whole batch."""
     columns = {
@@ -245,4 +252,4 @@ def _sliced(records: Records, rows: slice) -> Records:
         )
         for name, column in records.columns.items()
     }
-    return Records(records.raw[rows], records.positions[rows], records.times[rows], columns)
+    return structs.replace(records[rows], columns=columns)

@@ -65,7 +65,7 @@ class Trial:
     def __init__(self, settings: Settings, labelled: bool) -> None:
         # Only under this does every record get its score, and in input order.
         self.settings = replace(settings, emit="scores")
-        self.engine = Engine(self.settings, EngineState())
+        self.engine = Engine(self.settings, EngineState(), keeps_rows=True)
         self.scores = Trace(BINS)
         self.incidents = self.muted = self.outliers = 0
         # The worst incidents, worst first.

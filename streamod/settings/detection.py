@@ -63,7 +63,7 @@ class Detection:
     key: str | None = setting(None, "Keep a window for each value of this field.", metavar="FIELD")
     memory: Annotated[int, Meta(ge=1)] = setting(
         1024,
-        "Megabytes for a stream, or each partition. Idle keys are dropped to stay within.",
+        "Megabytes for all keys and partitions. Past that, windows shrink and idle keys go.",
         metavar="MB",
     )
     fields: tuple[str, ...] = setting((), "Look at these fields only.", metavar="A,B")

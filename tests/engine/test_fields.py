@@ -6,7 +6,6 @@ import pytest
 from streamod import engine
 from streamod.errors import UsageError
 from streamod.keys import ordering
-from streamod.keys import split as keys
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
 from support.engine import encoded, flagged, records, run
@@ -64,17 +63,6 @@ def test_a_rare_key_holds_the_others_up_only_so_long(monkeypatch):
     assert not len(pipeline.feed(encoded(rows[:400])).scores)
     scores = pipeline.feed(encoded(rows[400:])).scores
     assert np.flatnonzero(np.isnan(scores)).tolist() == [0] and len(scores) == 1000
-
-
-def test_a_flood_of_keys_is_evicted_and_the_busy_one_keeps_its_window():
-    count = keys.EPOCH + 9
-    hosts = [f"once-{step}" if step % 10 == 5 else "busy" for step in range(count)]
-    ms = np.random.default_rng(0).normal(100, 5, count)
-    ms[-1] = 900
-    pipeline = Pipeline(make_settings(key="host", memory=2))
-    outcome = pipeline.feed(encoded(records(host=hosts, ms=ms)))
-    assert count - 1 in flagged(outcome)
-    assert pipeline.health().evictions > 5000 and pipeline.health().keys < 1000
 
 
 def test_a_flood_of_field_names_is_forgotten_and_blinds_nothing(monkeypatch):

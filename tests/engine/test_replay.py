@@ -43,6 +43,7 @@ def test_cuts_and_restarts_change_nothing(seed, monkeypatch):
         "emit": "windows" if seed % 4 == 3 else "scores",
         "memory": 1,
     }
+    monkeypatch.setattr(engine, "KEYS_SHARE", [0.1, 0.2, 0.3, 0.5][seed // 3])
     whole, settings = run(rows, **values), make_settings(**values)
     data, pipeline, outcomes = encoded(rows), Pipeline(settings), []
     cuts = [0, *np.sort(rng.integers(len(data), size=30)).tolist(), len(data)]

@@ -68,6 +68,8 @@ def of_status(status: Status) -> Iterator[Metric]:
     yield _gauge("keys", "Keys that have a window.", health.keys)
     yield _gauge("keys_warming", "Keys with too few records to be judged.", health.keys_warming)
     yield _counter("key_evictions", "Keys dropped to stay within --memory.", health.evictions)
+    text = "The records that windows are cut to, to stay within --memory, or 0."
+    yield _gauge("window_limit_records", text, health.window_limit)
     yield _gauge("window_fill_ratio", "How full the busiest window is.", health.window_fill)
     yield _gauge("warm_up_ratio", "Progress towards the first scores.", health.warm_up)
     yield _gauge("pruned_ratio", "The share of a window left unscored.", health.pruned_share)

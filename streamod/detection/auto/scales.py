@@ -12,7 +12,7 @@ from streamod.detection.scaling import spread_out
 from streamod.settings.detection import Detection
 
 # Sample sizes. Larger ones ranked no better, and these make the cost independent of the window.
-_REFERENCE, _THIN, _CALIBRATION, _STRANGEST = 1024, 256, 512, 128
+REFERENCE, _THIN, _CALIBRATION, _STRANGEST = 1024, 256, 512, 128
 _NEAREST, _NEAREST_IN_SERIES = 4, 2
 # Among independent records, this share that lies farthest from the thin sample is no reference.
 # Faults that recur would otherwise be each other's neighbours.
@@ -56,7 +56,7 @@ def local_factor(distance: Any, radius: Any, slack: float, usual_radius: float) 
 class Sampler:
     def __init__(self, points: Singles, normal: Ints, strengths: Floats) -> None:
         self._points, self._normal = points, normal
-        self._sample = normal[spread_out(len(normal), _REFERENCE)]
+        self._sample = normal[spread_out(len(normal), REFERENCE)]
         # The tail is among the rows that were strangest on arrival, so only they are rescored.
         self._strangest = normal[:0]
         if len(normal) > _CALIBRATION:

@@ -7,6 +7,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,7 @@ from streamod.neighbors.threads import in_parallel
 from streamod.settings.detection import Detection
 
 _ALL_NORMAL, _NO_CLOCK = np.empty(0, bool), np.full(1, np.nan)
+_FIXED_BYTES = 8192
 _local_factor = inlined(local_factor)
 
 
@@ -51,6 +53,11 @@ class AutoSnapshot:
     @property
     def pruned_share(self) -> float:
         return self.scales.pruned_share
+
+    @cached_property
+    def size(self) -> int:
+        # The two trees together hold about as many points as the reference.
+        return _FIXED_BYTES + 5 * self.reference.nbytes // 2 + 32 * len(self.reference.T)
 
     @classmethod
     def fit(

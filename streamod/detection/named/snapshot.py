@@ -47,6 +47,11 @@ class NamedSnapshot:
     def pruned_share(self) -> float:
         return self.rescored.pruned_share
 
+    @property
+    def size(self) -> int:
+        # The values are also held as coordinates and in the tree. Pruning keeps a second graph.
+        return 3 * self.values.nbytes + 4 * self.rescored.graph.neighbors.indices.nbytes
+
     def arrivals(
         self, values: Floats, clock: Floats, lift: float, caution: float, learn: bool
     ) -> tuple[Floats, Floats, dict[int, Explanation]]:

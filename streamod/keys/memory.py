@@ -1,0 +1,135 @@
+"""Keeps what the keys hold within a budget.
+
+Sizes are estimated from the records alone, and checks fall on records that those estimates
+choose. So a replay cuts the same windows and drops the same keys.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from streamod.arrays import Ints, Texts, present
+from streamod.detection.detector import WindowDetector
+from streamod.detection.window import FEWEST_KEPT, MAX_SLOW_WINDOW, WARM_UP
+from streamod.features.rows import Rows
+from streamod.keys.series import Series
+
+# Fields are retired and memory is checked at every multiple of this many records, if no sooner.
+EPOCH = 65_536
+# The rest of `--memory` is for the program and the batch in hand.
+KEYS_SHARE = 0.5
+# What a record may add to what is held: a fixed part, and so much for each of its bytes. A place
+# in a window takes two floats, since a window has room for its next slide.
+_RECORD_BYTES, _BYTES_A_BYTE, _PLACE_BYTES = 256, 8, 16
+# A message may be a new template.
+_MESSAGE_BYTES = 4096
+# A key has left if it has been silent for an epoch, and for this many of its usual gaps.
+_LEFT = 100
+# When memory is short, keys in their warm-up get this part of it.
+_WARMING_SHARE = 1 / 3
+
+
+class Memory(Struct):
+    # What records may have added since the last check, and what was held after it.
+    spent: int = 0
+    held: int = 0
+    # The most number fields that a key had then.
+    widest: int = 0
+    # The records that every window is cut to, or 0 while there is no need.
+    window_limit: int = 0
+
+    def costs(self, sizes: Ints, messages: Texts | None, budget: int) -> Ints:
+        """What each of the next records may add, as far as a check could possibly wait."""
+        rows = slice(self._credit(budget) // _RECORD_BYTES + 1)
+        costs = _RECORD_BYTES + _PLACE_BYTES * self.widest + _BYTES_A_BYTE * sizes[rows]
+        return costs if messages is None else costs + _MESSAGE_BYTES * present(messages[rows])
+
+    def widening(self, series: Series, own: Rows, names: list[str]) -> Iterable[tuple[int, int]]:
+        """The records that add a column to a window, each with what that takes."""
+        for row, _ in series.new_fields(own, names):
+            if (count := series.count + row) >= WARM_UP:
+                rows = min(count, self.window_limit or MAX_SLOW_WINDOW)
+                yield int(own.seqs[row]), _PLACE_BYTES * rows
+
+    def affordable(self, costs: Ints, budget: int) -> int:
+        """How many of these records come before the next check."""
+        return min(int(np.cumsum(costs).searchsorted(self._credit(budget))) + 1, len(costs))
+
+    def due(self, budget: int) -> bool:
+        return self._credit(budget) == 0
+
+    def check(self, series: dict[str | None, Series], seq: int, budget: int, cut: bool) -> int:
+        """Make the keys fit, by what does least harm first. Returns how many were dropped.
+
+        Without `cut`, windows keep their length.
+        """
+        sizes, before = {key: one.size() for key, one in series.items()}, len(series)
+
+        def drop(keys: list[str | None], excess: float) -> None:
+            """Those go first that have been silent longest for how much they have sent.
+
+            So a flood of one-off keys cannot push out a busy one, and one that was busy still ages.
+            """
+            keys.sort(
+                key=lambda key: (series[key].last_seq - seq - EPOCH) / series[key].count ** 0.5
+            )
+            for key in keys:
+                if excess <= 0 or len(series) == 1:
+                    return
+                excess -= sizes.pop(key)
+                del series[key]
+
+        def excess() -> int:
+            return sum(sizes.values()) - budget
+
+        if excess() > 0:
+            drop([key for key, one in series.items() if _has_left(one, seq)], excess())
+            warming = [key for key, one in series.items() if not one.judges]
+            surplus = sum(sizes[key] for key in warming) - _WARMING_SHARE * budget
+            drop(warming, min(surplus, excess()))
+            while cut and excess() > 0 and self._halve_windows(series, budget):
+                sizes = {key: one.size() for key, one in series.items()}
+            drop(list(series), excess())
+        elif self.window_limit and 2.5 * sum(sizes.values()) < budget:
+            self._double_windows(series)
+        self.spent, self.held = 0, sum(sizes.values())
+        self.widest = max((len(one.names) for one in series.values()), default=0)
+        return before - len(series)
+
+    def _credit(self, budget: int) -> int:
+        return max(max((budget - self.held) // 2, budget // 8) - self.spent, 0)
+
+    def _halve_windows(self, series: dict[str | None, Series], budget: int) -> bool:
+        """False if that would gain little."""
+        detectors = _detectors(series)
+        longest = max((detector.window.length for detector in detectors), default=0)
+        # The power of two below.
+        limit = 2 ** ((min(longest, self.window_limit or longest) - 1).bit_length() - 1)
+        in_windows = sum(
+            one.judges.window_bytes(len(one.names)) for one in series.values() if one.judges
+        )
+        if limit < FEWEST_KEPT or in_windows < budget / 4:
+            return False
+        self.window_limit = limit
+        for detector in detectors:
+            detector.cut_to(limit)
+        return True
+
+    def _double_windows(self, series: dict[str | None, Series]) -> None:
+        """The limit is lifted once no window wants more."""
+        windows, doubled = [one.window for one in _detectors(series)], 2 * self.window_limit
+        self.window_limit = doubled if any(one.capacity > doubled for one in windows) else 0
+        for window in windows:
+            window.limit = self.window_limit
+
+
+def _detectors(series: dict[str | None, Series]) -> list[WindowDetector]:
+    return [
+        detector for one in series.values() if one.judges for detector in one.judges.detectors()
+    ]
+
+
+def _has_left(series: Series, seq: int) -> bool:
+    usual_gap = (series.last_seq - series.first_seq + 1) / series.count
+    return seq - series.last_seq > max(EPOCH, _LEFT * usual_gap)
