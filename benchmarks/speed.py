@@ -42,10 +42,10 @@ def parsing_alone(data):
     from streamod.settings import Settings
 
     reader, settings, size = Reader(), Settings(), 2**20
-    reader.feed(data[:size], settings)
+    list(reader.feed(data[:size], settings).batches)
     start = time.perf_counter()
     for at in range(size, len(data), size):
-        reader.feed(data[at : at + size], settings)
+        list(reader.feed(data[at : at + size], settings).batches)
     return data.count(b"\n", size) / (time.perf_counter() - start)
 
 

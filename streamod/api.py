@@ -1,7 +1,7 @@
 """The daemon's detector, for Python programs."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
@@ -69,13 +69,13 @@ class Detector:
         """
         state, engine = self._pipeline.state, self._pipeline.engine
         reader = self._reader()
-        records = self._read(reader, data)
+        batches = self._read(reader, data)
         first_seq = state.engine.seq + sum(map(len, state.engine.opening)) + 1
-        outcome = engine.judge(records)
+        outcome = engine.judge_batches(batches)
         state.reader.assembler = reader.assembler
-        scores = np.full(len(records), np.nan)
-        if len(outcome.scores) and len(records):
-            scores = outcome.scores[-len(records) :]
+        scores = np.full(outcome.records, np.nan)
+        if len(outcome.scores) and outcome.records:
+            scores = outcome.scores[-outcome.records :]
         reasons = {
             outlier.seq - first_seq: outlier.reasons
             for outlier in outcome.outliers
@@ -94,7 +94,7 @@ class Detector:
         >>> score > 1, reasons
         (True, [Reason(field='queue', value=40000.0, expected=400.0, kind='value')])
         """
-        return self._pipeline.engine.peek(self._reader().read([record], self.settings))
+        return self._pipeline.engine.peek(next(self._reader().read([record], self.settings)))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all that has been learnt, in the format of the command's `--state`."""
@@ -134,7 +134,7 @@ class Detector:
         assembler.names, assembler.clock = dict(assembler.names), copy.deepcopy(assembler.clock)
         return ObjectReader(assembler)
 
-    def _read(self, reader: ObjectReader, data: Any) -> Records:
+    def _read(self, reader: ObjectReader, data: Any) -> Iterator[Records]:
         if isinstance(data, Mapping):
             return reader.read_columns(data, self.settings)
         if hasattr(data, "columns"):

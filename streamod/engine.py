@@ -15,7 +15,8 @@ from streamod.features.clock import Clock
 from streamod.features.rows import Rows
 from streamod.features.schema import NO_NUMBERS, Schema
 from streamod.incidents.grouping import Incidents, Sighting
-from streamod.incidents.quoting import quote, ranked
+from streamod.incidents.muting import is_muted
+from streamod.incidents.quoting import quote, ranked, without_secrets
 from streamod.incidents.silence import SHORTEST_SILENCE, Pauses, silence
 from streamod.keys.memory import EPOCH, KEYS_SHARE, Memory
 from streamod.keys.ordering import ScoreQueue
@@ -105,7 +106,8 @@ class Engine:
         score, finding = float(judgement.scores[0]), judgement.findings.get(0)
         if finding is None:
             return score, []
-        return score, quote(rows, 0, key, score, finding, schema.spellings, None).reasons
+        outlier = quote(rows, 0, key, score, finding, schema.spellings, None)
+        return score, without_secrets(outlier, rows, 0, self.settings).reasons
 
     def finish(self) -> Outcome:
         state, outcome = self.state, Outcome()
@@ -260,18 +262,21 @@ class Engine:
         self.state.queue.settle(rows.seqs, judgement.scores, woken_at)
         if judgement.folded:
             self.folded += judgement.folded
-        outcome.rescorings += [ranked(rows, key, one, self.settings.top) for one in rankings]
+        outcome.rescorings += [ranked(rows, key, one, self.settings) for one in rankings]
         sightings = []
         for row, finding in judgement.findings.items():
             score = float(judgement.scores[row])
             outlier = quote(rows, row, key, score, finding, schema.spellings, self.partition)
+            shown = without_secrets(outlier, rows, row, self.settings)
+            # A rule may be written from the log, or pasted from an alert.
+            muted = is_muted(outlier, self.settings) or is_muted(shown, self.settings)
             raised_at, latest = (woken_at, len(rows) - 1) if woken_at else (outlier.seq, row)
             count = series.count - len(rows) + latest + 1
-            stride = (raised_at - series.first_seq + 1) / count
+            gap, stride = float(gaps[latest]), (raised_at - series.first_seq + 1) / count
             fields = [one.field for one in finding.reasons if one.field in series.names]
             subjects = [finding.subject, *fields]
             sightings.append(
-                Sighting(raised_at, outlier, subjects, float(gaps[latest]), stride, finding.period)
+                Sighting(raised_at, shown, muted, subjects, gap, stride, finding.period)
             )
         return sightings
 
@@ -281,7 +286,7 @@ class Engine:
         sightings.sort(key=lambda sighting: (sighting.raised_at, sighting.outlier.seq))
         outcome.outliers += [sighting.outlier for sighting in sightings]
         outcome.rescorings.sort(key=lambda rescoring: rescoring.seq)
-        self.state.incidents.advance(sightings, first_seq, clock, self.settings, outcome)
+        self.state.incidents.advance(sightings, first_seq, clock, outcome)
 
 
 def _busiest(state: EngineState) -> Series | None:

@@ -11,6 +11,7 @@ from streamod.features.rows import Rows
 # Which side of a numeric field is out: the value, its recent average, its change from record to
 # record, or a counter's increase.
 Aspect = Literal["value", "average", "jitter", "increase"]
+Cause = Literal["malformed", "too_long", "too_deep", "too_wide", "encoding"]
 
 
 class Reason(Struct):
@@ -68,7 +69,7 @@ class Rejection(Struct):
 
     # A line number or a Kafka offset.
     position: int
-    cause: Literal["malformed", "too_long", "too_deep", "too_wide", "encoding"]
+    cause: Cause
     detail: str
     # At most the line-length limit.
     raw: bytes

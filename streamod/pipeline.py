@@ -11,6 +11,8 @@ from streamod.settings import Settings
 
 # A record that may still get a traceback waits this long on a quiet input.
 HOLD_SECONDS = 0.3
+# It waits this long if more is sure to come, as from a writer that flushes in blocks.
+_UNFINISHED_SECONDS = 5.0
 
 
 class PipelineState(Struct):
@@ -50,7 +52,7 @@ class Pipeline:
 
     def idle(self, seconds: float) -> Outcome:
         """Tell a live stream how long it has had no input by the wall clock."""
-        if seconds < HOLD_SECONDS:
+        if seconds < (_UNFINISHED_SECONDS if self.state.reader.mid_record else HOLD_SECONDS):
             return Outcome()
         outcome = self._judge(self.state.reader.flush(self.settings))
         self.engine.notice_silence(seconds, outcome)

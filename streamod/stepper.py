@@ -91,7 +91,9 @@ class Stepper:
         engine = self.detector._pipeline.engine
         schema, settings = engine.state.schema, engine.settings
         series = engine.state.series.get(None)
-        others = [name for name, kind in schema.kinds.items() if kind in ("id", "ignored")]
+        others = [
+            name for name, kind in schema.kinds.items() if kind in ("id", "secret", "ignored")
+        ]
         numbers = series.names if series else []
         names = numbers + others
         if (

@@ -66,14 +66,6 @@ def announce_compiling() -> None:
     event.register("numba:compile", Listener())
 
 
-def counted(count: int, noun: str) -> str:
-    """
-    >>> counted(1, "key"), counted(1200, "record")
-    ('1 key', '1,200 records')
-    """
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _as_text(record: logging.LogRecord, trace: str) -> str:
     level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
     lines = [f"streamod: {level}{record.getMessage()}", *trace.splitlines()]

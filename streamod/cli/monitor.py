@@ -8,12 +8,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
-from streamod.cli.messages import counted, log
+from streamod.cli.messages import log
 from streamod.cli.tally import Tally
 from streamod.daemon.ports import Status
 from streamod.detection.window import WARM_UP
 from streamod.judges.categories import MAX_VALUES
 from streamod.outcome import Health
+from streamod.words import counted
 from streamod_adapters.stdio.stream import stderr
 
 if TYPE_CHECKING:

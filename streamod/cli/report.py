@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, cast, get_args
 import click
 
 from streamod.cli import messages
-from streamod.cli.messages import counted, log
+from streamod.cli.messages import log
 from streamod.cli.options import names_in, settings_command
 from streamod.errors import StreamodError, UsageError
 from streamod.settings import declared
 from streamod.settings.detection import Detection, Method
 from streamod.settings.load import Loaded
 from streamod.settings.reading import Reading
+from streamod.words import counted, duration, shown
 from streamod_adapters.stdio.stream import stderr, stdout
 
 if TYPE_CHECKING:
@@ -140,8 +141,6 @@ def _flags(loaded: Loaded) -> str:
 
 
 def _result(trial: "Trial", labelled: bool) -> str:
-    from streamod.report.words import duration, shown
-
     method, accuracy = trial.settings.method, trial.accuracy()
     if not stdout().terminal:
         counts = {"incidents": trial.incidents, "outliers": trial.outliers}

@@ -1,5 +1,6 @@
 """`streamod score`: the whole input as one window."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -17,18 +18,19 @@ if TYPE_CHECKING:
 
 _USED = names_in(Reading) | {
     *("method", "prune", "neighbors", "keep", "clusters", "scale", "top", "sensitivity"),
-    *("fields", "ignore", "read", "log_format", "log_level"),
+    *("fields", "ignore", "read", "memory", "log_format", "log_level"),
 }
 _LINES_AT_ONCE = 65_536
 
 
 @settings_command(_USED, name="score")
-@click.argument("file", metavar="FILE|-")
+@click.argument("file", metavar="[FILE]", default="-")
 def command(loaded: Loaded, file: str) -> None:
     """Score each record of a table against all the others.
 
-    The whole input is one window, and its numeric fields are compared. Each record gets a line
-    with its score, above 1 for an outlier, and the method's own factor.
+    With no FILE, or for -, standard input is read. The whole input is one window, and its
+    numeric fields are compared. Each record gets a line with its score, above 1 for an outlier,
+    and the method's own factor.
     """
     import numpy as np
 
@@ -55,14 +57,13 @@ def command(loaded: Loaded, file: str) -> None:
     tally.summarize("scored")
 
 
-def _read(file: str, settings: Settings, tally: "Tally") -> list["Records"]:
+def _read(file: str, settings: Settings, tally: "Tally") -> Iterator["Records"]:
     from streamod.cli.replay import replay
     from streamod.outcome import Outcome
     from streamod_adapters.files import FileSource
 
-    batches = []
     for name, parsed in replay(FileSource([file], settings), settings):
-        batches.append(parsed.records)
-        count, notes = len(parsed.records), parsed.notes
-        tally.send(Outcome(file=name, records=count, rejections=parsed.rejections, notes=notes))
-    return batches
+        tally.send(Outcome(file=name, rejections=parsed.rejections, notes=parsed.notes))
+        for records in parsed.batches:
+            tally.send(Outcome(records=len(records)))
+            yield records

@@ -7,9 +7,9 @@ from collections import deque
 
 from rich.text import Text
 
-from streamod.cli.messages import counted
 from streamod.cli.tally import Tally
 from streamod.daemon.ports import Status
+from streamod.words import counted
 from streamod_adapters.stdio.painter import Painter
 from streamod_adapters.stdio.stream import stderr
 

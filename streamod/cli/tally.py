@@ -6,9 +6,10 @@ from collections import Counter
 
 import numpy as np
 
-from streamod.cli.messages import counted, log
+from streamod.cli.messages import log
 from streamod.errors import StreamodError
 from streamod.outcome import Outcome, Rejection
+from streamod.words import counted
 
 
 class Allowance:

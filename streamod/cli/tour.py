@@ -5,11 +5,12 @@ from itertools import groupby, islice
 
 from rich.text import Text
 
-from streamod.cli.messages import announce_compiling, counted
+from streamod.cli.messages import announce_compiling
 from streamod.demo import SCENARIOS, START, Scenario
 from streamod.outcome import Outcome
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
+from streamod.words import counted
 from streamod_adapters.stdio.painter import Painter
 from streamod_adapters.stdio.sink import StdoutSink
 from streamod_adapters.stdio.stream import stderr, stdout

@@ -5,9 +5,12 @@ from typing import Literal
 
 import numpy as np
 
+from streamod.features.secrets import is_secret
 from streamod.parsing.records import Column
 
-Kind = Literal["number", "counter", "category", "message", "id", "timestamp", "key", "ignored"]
+Kind = Literal[
+    "number", "counter", "category", "message", "id", "secret", "timestamp", "key", "ignored"
+]
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ID_WORDS = frozenset(
@@ -32,6 +35,9 @@ def infer(name: str, sample: Column) -> Kind:
     words = [word.lower() for word in _WORDS.findall(name)] or [""]
     numeric = ~np.isnan(sample.numbers)
     texts = [] if sample.texts is None else [t for t in sample.texts[~numeric] if t is not None]
+    # A number of that name counts the checks that passed.
+    if is_secret(name) and (texts or words[-1] != "pass") and not _measured(sample.numbers):
+        return "secret"
     if numeric.sum() >= len(texts):
         return _of_numbers(words, sample.numbers[numeric])
     return _of_texts(words, texts)
@@ -40,13 +46,17 @@ def infer(name: str, sample: Column) -> Kind:
 def _of_numbers(words: list[str], numbers: np.ndarray) -> Kind:
     if _TIME_WORDS.intersection(words) and _all_epochs(numbers):
         return "timestamp"
-    if (numbers != np.round(numbers)).any():
+    if _measured(numbers):
         return "number"
     if words[-1] in _ID_WORDS or (len(numbers) >= _ENOUGH and (np.diff(numbers) == 1).all()):
         return "id"
     # "level" also names gauges, such as battery_level.
     coded = words[-1] in _CODE_WORDS and (words[-1] != "level" or words[:-1] in ([], ["log"]))
     return "category" if coded else "number"
+
+
+def _measured(numbers: np.ndarray) -> bool:
+    return bool((numbers % 1 > 0).any())
 
 
 def _all_epochs(numbers: np.ndarray) -> bool:

@@ -16,6 +16,8 @@ class Rows(Struct):
     numbers: Floats
     categories: dict[str, Texts]
     messages: Texts | None
+    # Fields whose names say that they are secret. A table's row does not show those names.
+    secrets: dict[str, Texts]
     # Row i's text is raw[raw_rows[i]]. Text is needed only for outliers, so it is never moved.
     raw: Sequence[bytes]
     raw_rows: Ints
@@ -31,6 +33,7 @@ class Rows(Struct):
             self.numbers[rows],
             {name: texts[rows] for name, texts in self.categories.items()},
             None if self.messages is None else self.messages[rows],
+            {name: texts[rows] for name, texts in self.secrets.items()},
             self.raw,
             self.raw_rows[rows],
         )
@@ -50,20 +53,24 @@ def join_rows(parts: list[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     width = parts[-1].numbers.shape[1]
-    names = sorted({name for part in parts for name in part.categories})
     has_messages = any(part.messages is not None for part in parts)
     raw = [text for part in parts for text in part.raw]
 
     def joined(columns: list[Texts | None]) -> Texts:
         return join_texts(columns, [len(part) for part in parts])
 
+    def by_name(fields: list[dict[str, Texts]]) -> dict[str, Texts]:
+        names = sorted({name for own in fields for name in own})
+        return {name: joined([own.get(name) for own in fields]) for name in names}
+
     return Rows(
         np.concatenate([part.seqs for part in parts]),
         np.concatenate([part.positions for part in parts]),
         np.concatenate([part.times for part in parts]),
         np.concatenate([widened(part.numbers, width) for part in parts]),
-        {name: joined([part.categories.get(name) for part in parts]) for name in names},
+        by_name([part.categories for part in parts]),
         joined([part.messages for part in parts]) if has_messages else None,
+        by_name([part.secrets for part in parts]),
         raw,
         np.arange(len(raw)),
     )

@@ -11,6 +11,7 @@ from streamod.arrays import Flags, Texts, present
 from streamod.errors import UsageError
 from streamod.features.roles import Kind, infer
 from streamod.features.rows import Rows
+from streamod.features.secrets import hide, is_secret
 from streamod.parsing.records import Column, Records
 from streamod.settings.detection import Detection
 
@@ -23,6 +24,7 @@ _DESCRIPTIONS = {
     "message": "as messages",
     "key": "as the key",
     "id": "left out as ids",
+    "secret": "left out as secrets",
     "timestamp": "left out as timestamps",
     "ignored": "ignored",
 }
@@ -54,6 +56,9 @@ class Schema(Struct):
                 raise UsageError(f"no field is named {name!r}. The fields are: {_listed(names)}")
         for name in names[:MAX_FIELDS]:
             self._add(name, columns[name], settings)
+        for name, (_, unit) in settings.min_changes.items():
+            if unit not in ("", "%") and name in self.number_names and name not in self.spellings:
+                raise UsageError(f"{name} has no unit, so give --min-change {name} a bare number")
         named = [*settings.ignore, *settings.roles, *settings.min_changes, *settings.directions]
         absent = [name for name in named if not any(_matches(seen, name) for seen in names)]
         warning = [f"no record so far has the field {_listed(absent)}"] if absent else []
@@ -87,6 +92,7 @@ class Schema(Struct):
             numbers,
             self._texts(columns, "category"),
             _as_one(list(self._texts(columns, "message").values())),
+            {n: as_texts(c) for n, c in columns.items() if self._holds_secrets(n)},
             records.raw,
             rows,
         )
@@ -134,9 +140,11 @@ class Schema(Struct):
         if text := next(filter(None, column.texts[np.isnan(column.numbers)]), None):
             # A new list, because a peek works on a shallow copy.
             self.mixed = [*self.mixed, name]
-            notes.append(
-                f"{name} is read as a number, so a text like {text[:40]!r} counts as absent"
-            )
+            shown = hide(text[:200])[:40]
+            notes.append(f"{name} is read as a number, so a text like {shown!r} counts as absent")
+
+    def _holds_secrets(self, name: str) -> bool:
+        return is_secret(name) and self.kinds.get(name) not in ("number", "counter")
 
     def _texts(self, columns: dict[str, Column], kind: Kind) -> dict[str, Texts]:
         return {
@@ -173,7 +181,7 @@ def _kind(name: str, sample: Column, settings: Detection) -> Kind:
         kind = cast(Kind, settings.roles[name])
     elif numeric and settings.scale == "none":
         kind = "number"
-    elif name in settings.fields and kind in ("id", "timestamp"):
+    elif name in settings.fields and kind in ("id", "secret", "timestamp"):
         kind = "number" if numeric else "category"
     # The papers' methods are defined on numbers alone.
     return "ignored" if settings.method != "auto" and kind in ("category", "message") else kind

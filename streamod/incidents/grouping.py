@@ -8,10 +8,9 @@ from msgspec import Struct, field
 
 from streamod.arrays import Floats
 from streamod.incidents.flapping import Flapping
-from streamod.incidents.muting import is_muted
+from streamod.incidents.muting import is_due_to
 from streamod.incidents.wording import summarize
 from streamod.outcome import Incident, Outcome, Outlier
-from streamod.settings.detection import Detection
 
 # An incident resolves after this long without an outlier: some of its key's usual gaps, but long
 # enough that a fast stream does not flap. Without a clock, it is counted in the key's records.
@@ -33,6 +32,7 @@ class Sighting(NamedTuple):
     # The record at which it was judged: its own, or the one that ended the warm-up.
     raised_at: int
     outlier: Outlier
+    muted: bool
     # The first is what it is mainly about.
     subjects: list[str]
     # The event seconds and the records of all keys that go by between two of its key's records.
@@ -66,7 +66,6 @@ class Incidents(Struct):
         sightings: list[Sighting],
         first_seq: int,
         clock: Floats,
-        settings: Detection,
         outcome: Outcome,
     ) -> None:
         """Follow the records from `first_seq` on. `clock` is the whole stream's, for each."""
@@ -95,7 +94,7 @@ class Incidents(Struct):
         for sighting in sightings:
             key, now = sighting.outlier.key, float(clock[sighting.raised_at - first_seq])
             by_key[key] = incidents = still_open(by_key.get(key, []), sighting.raised_at)
-            home = _place(sighting, now, incidents, self.flapping, settings)
+            home = _place(sighting, now, incidents, self.flapping)
             outcome.homes.append(home.opening.id)
             if home.count == 1:
                 changes.append((home.opening, home.muted))
@@ -111,13 +110,7 @@ def _order(event: Incident) -> tuple[int, bool, str]:
     return event.seq, event.status == "firing", event.id if event.status == "resolved" else ""
 
 
-def _place(
-    sighting: Sighting,
-    now: float,
-    incidents: list[Open],
-    flapping: Flapping,
-    settings: Detection,
-) -> Open:
+def _place(sighting: Sighting, now: float, incidents: list[Open], flapping: Flapping) -> Open:
     """Add the outlier to one of its key's incidents, or to a new one, and return that."""
     outlier, subject, timed = sighting.outlier, sighting.subjects[0], not math.isnan(now)
     if timed:
@@ -127,7 +120,7 @@ def _place(
         now, calm = sighting.raised_at, max(CALM_RECORDS * sighting.stride, 2.5 * sighting.period)
         moment = calm / 2
     # A muted incident must not swallow an outlier that is not muted.
-    muted = is_muted(outlier, settings)
+    muted = sighting.muted or is_due_to(outlier, [one.worst for one in incidents if one.muted])
     home = _home(sighting, [one for one in incidents if one.muted == muted], now - moment)
     if not home:
         flaps = flapping.count(outlier, subject, now)

@@ -6,6 +6,9 @@ from streamod.incidents.wording import distinct
 from streamod.outcome import Outlier, Reason
 from streamod.settings.detection import Detection
 
+# What is left of a rate without a flood may be this many times the usual.
+_LEFT_OVER = 2.0
+
 
 def is_muted(outlier: Outlier, settings: Detection) -> bool:
     def muted(target: str, text: str | None) -> bool:
@@ -29,3 +32,16 @@ def is_muted(outlier: Outlier, settings: Detection) -> bool:
         # A muted field must not hide another field that is wrong in the same record.
         or all(map(covered, distinct(outlier.reasons)))
     )
+
+
+def is_due_to(outlier: Outlier, muted: list[Outlier]) -> bool:
+    """Is it only a rise in the stream's rate, which one of these floods accounts for?"""
+    match outlier.reasons:
+        case [Reason(kind="rate", value=float(rate), expected=float(usual))] if rate > usual:
+            return any(
+                rate * (1 - reason.value) <= _LEFT_OVER * usual
+                for flood in muted
+                for reason in flood.reasons
+                if reason.kind == "share" and isinstance(reason.value, float)
+            )
+    return False

@@ -4,12 +4,16 @@ from datetime import UTC, datetime
 from typing import get_args
 
 import numpy as np
+from msgspec import structs
 
 from streamod.detection.verdicts import Ranking
 from streamod.features.rows import Rows
+from streamod.features.secrets import HIDDEN, hide, hide_key, is_secret
 from streamod.judges.judgement import Finding
 from streamod.outcome import Aspect, Outlier, Ranked, Reason, Rescoring
-from streamod.parsing.values.units import like
+from streamod.settings.detection import Detection
+from streamod.units import like
+from streamod.words import EARLIEST_DATED
 
 # An alert quotes this much of a record, so that every sink can carry it.
 MAX_QUOTED = 16_384
@@ -41,14 +45,43 @@ def quote(
     return outlier
 
 
-def ranked(rows: Rows, key: str | None, ranking: Ranking, top: int | None) -> Rescoring:
+def without_secrets(outlier: Outlier, rows: Rows, row: int, settings: Detection) -> Outlier:
+    if settings.secrets == "show":
+        return outlier
+    known = [texts[row] for texts in rows.secrets.values() if texts[row]]
+
+    def safe(value: float | str | None, name: str) -> float | str | None:
+        if not isinstance(value, str):
+            return value
+        return HIDDEN if is_secret(name) else hide(value, known)
+
+    reasons = [
+        Reason(
+            hide(one.field, known),
+            safe(one.value, one.field),
+            safe(one.expected, one.field),
+            one.kind,
+        )
+        for one in outlier.reasons
+    ]
+    key = safe_key(outlier.key, settings)
+    return structs.replace(outlier, key=key, record=hide(outlier.record, known), reasons=reasons)
+
+
+def ranked(rows: Rows, key: str | None, ranking: Ranking, settings: Detection) -> Rescoring:
     scored = np.flatnonzero(~np.isnan(ranking.factors))
     order = scored[np.argsort(-ranking.scores[scored], kind="stable")]
     worst = [
         Ranked(int(ranking.labels[row]), float(ranking.factors[row]), float(ranking.scores[row]))
-        for row in order[: top or _DEFAULT_TOP]
+        for row in order[: settings.top or _DEFAULT_TOP]
     ]
-    return Rescoring(int(rows.seqs[ranking.row]), key, worst)
+    return Rescoring(int(rows.seqs[ranking.row]), safe_key(key, settings), worst)
+
+
+def safe_key(key: str | None, settings: Detection) -> str | None:
+    return (
+        hide_key(key, settings.key) if key and settings.key and settings.secrets == "hide" else key
+    )
 
 
 def _in_units(reason: Reason, spelling: str | None) -> Reason:
@@ -60,8 +93,8 @@ def _in_units(reason: Reason, spelling: str | None) -> Reason:
 
 
 def spelt_time(seconds: float) -> str | None:
-    """RFC 3339, or None for a time that is absent or outside the calendar."""
-    if not -6e10 < seconds < 2.5e11:
+    """RFC 3339, or None for a time that is absent, has no year or is outside the calendar."""
+    if not EARLIEST_DATED < seconds < 2.5e11:
         return None
     moment = datetime.fromtimestamp(seconds, UTC)
     precision = "milliseconds" if moment.microsecond else "seconds"

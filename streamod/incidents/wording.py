@@ -2,8 +2,10 @@
 
 import math
 import re
+from collections.abc import Callable
 
 from streamod.outcome import Outlier, Reason
+from streamod.words import duration, rate
 
 _LONGEST = 160
 _UNIT = re.compile(r"\s?(?:%|(?:[nuµm]?s|secs?|seconds|min|[kmgt]i?b|bytes)\b)", re.IGNORECASE)
@@ -36,14 +38,17 @@ def describe(reason: Reason) -> str:
         case "missing":
             return f"the field {field} has gone missing"
         case "rate":
-            return f"{field} at {_rate(value)}, where about {_rate(expected)} is normal"
+            now, usual = _worded(value, rate), _worded(expected, rate)
+            return f"{field} at {now}, where about {usual} is normal"
         case "share":
             if reason.field.startswith('message "'):
                 template = reason.field.removeprefix('message "')[:-1]
                 field = f'message "{_short(template)}"'
-            return f"{field} is {_share(value)} of records, where {_share(expected)} is normal"
+            now, usual = _worded(value, _percent), _worded(expected, _percent)
+            return f"{field} is {now} of records, where {usual} is normal"
         case "silence":
-            return f"no records for {_span(value)}, where one comes about every {_span(expected)}"
+            now, usual = _worded(value, duration), _worded(expected, duration)
+            return f"no records for {now}, where one comes about every {usual}"
         case "value" if reason.field.startswith('N in "') and "<N>" in reason.field:
             return _number_in_message(reason)
     verb = _VERBS[reason.kind]
@@ -99,29 +104,12 @@ def _plain(value: float | str | None) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def _rate(per_second: float | str | None) -> str:
-    if not isinstance(per_second, int | float):
-        return _plain(per_second)
-    if not per_second:
-        return "none"
-    units = (("a second", 1), ("a minute", 60), ("an hour", 3600), ("a day", 86_400))
-    unit, seconds = next((unit for unit in units if per_second * unit[1] >= 1), units[-1])
-    return f"{_plain(float(f'{per_second * seconds:.3g}'))} {unit}"
+def _worded(value: float | str | None, words: Callable[[float], str]) -> str:
+    return words(value) if isinstance(value, int | float) else _plain(value)
 
 
-def _share(part: float | str | None) -> str:
-    return f"{100 * part:.3g}%" if isinstance(part, int | float) else _plain(part)
-
-
-def _span(seconds: float | str | None) -> str:
-    if not isinstance(seconds, int | float):
-        return _plain(seconds)
-    units = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1), ("ms", 0.001))
-    unit, size = next(
-        (unit for unit in units if seconds >= unit[1] * (1 if unit[1] <= 1 else 2)), units[-1]
-    )
-    amount = _plain(float(f"{seconds / size:.3g}"))
-    return f"{amount} {'second' if (amount, unit) == ('1', 'seconds') else unit}"
+def _percent(part: float) -> str:
+    return f"{100 * part:.3g}%"
 
 
 def _short(text: str) -> str:

@@ -11,8 +11,8 @@ from streamod.detection.verdicts import Blame, Explanation, Ranking
 from streamod.features.batch import Features
 from streamod.judges.judgement import Finding, Judgement, excused
 from streamod.outcome import Reason
-from streamod.parsing.values.units import unit_of
 from streamod.settings import Settings
+from streamod.units import unit_of
 
 
 class NumberJudge(Struct):
@@ -80,11 +80,14 @@ def _finding(
 
 def _matters(name: str, blame: Blame, spelling: str, settings: Settings) -> bool:
     change = blame.value - blame.expected
-    direction, least = settings.directions.get(name), settings.min_changes.get(name, "0")
+    direction, (least, unit) = (
+        settings.directions.get(name),
+        settings.min_changes.get(name, (0, "")),
+    )
     if direction and (blame.aspect == "jitter" or (direction == "up") != (change > 0)):
         return False
-    one = abs(blame.expected) / 100 if least[-1] == "%" else unit_of(spelling)[1]
-    return not abs(change) < float(least.removesuffix("%")) * one
+    one = abs(blame.expected) / 100 if unit == "%" else unit_of(f"1{unit}" if unit else spelling)[1]
+    return not abs(change) < least * one
 
 
 def _tidy(number: float, change: float) -> float:

@@ -127,16 +127,6 @@ class Templates(Struct, dict=True):
             found.ids[row] = index
             row += 1
 
-    def texts(self, messages: list[str]) -> list[str]:
-        """Each message's template, or the message masked if it has none. Changes nothing."""
-        found = self.match(messages, learn=False)
-        ids = found.ids.tolist()
-        texts = {index: self.all[index].text() for index in set(ids) - {ABSENT}} | {ABSENT: MASK}
-        return [
-            found.firsts[row].text if row in found.firsts else texts[index]
-            for row, index in enumerate(ids)
-        ]
-
     def crowded(self) -> bool:
         return len(self.all) > MAX_TEMPLATES * 3 // 4 or self.known.count >= _MAX_KNOWN
 

@@ -1,6 +1,6 @@
 """Exact nearest neighbours. Ties go to the earlier point."""
 
-from streamod.neighbors.batch import Neighbors, search, search_own
+from streamod.neighbors.batch import Neighbors, search
 from streamod.neighbors.query import Scratch, make_scratch, nearest
 from streamod.neighbors.tree import Tree, build_tree
 
@@ -12,5 +12,4 @@ __all__ = [
     "make_scratch",
     "nearest",
     "search",
-    "search_own",
 ]

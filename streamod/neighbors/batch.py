@@ -39,15 +39,8 @@ def search(tree: Tree, queries: Points, k: int) -> Neighbors:
     return found
 
 
-def search_own(tree: Tree, points: Points, k: int) -> Neighbors:
-    """The `k` nearest others to each of the points that the tree was built from."""
-    found = Neighbors.blank(len(points), k)
-    _search(tree, points, tree_order(tree), True, found)
-    return found
-
-
 def search_some(tree: Tree, points: Points, wanted: Flags, found: Neighbors) -> None:
-    """As `search_own`, but fill in only the `wanted` rows of `found`."""
+    """Fill in `found` with the nearest others to the `wanted` of the tree's own points."""
     order = tree_order(tree)
     _search(tree, points, order[wanted[order]], True, found)
 

@@ -1,20 +1,18 @@
 """A batch of lines, held as spans of one text so that no object is made for each."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct, field
 
 from streamod.arrays import Ints
-from streamod.outcome import Rejection
+from streamod.outcome import Cause, Rejection
 from streamod.parsing.limits import MAX_LINE
 
 # Columns of `Lines.rows`. All but the last start a span, whose end is in the next column: what to
 # parse, what to show, a time that stands outside the fields, and the Kafka key.
 BODY, RAW, STAMP, KEY, POSITION = 0, 2, 4, 6, 8
-
-Cause = Literal["malformed", "too_long", "too_deep", "too_wide", "encoding"]
 
 
 class Lines(Struct):

@@ -1,6 +1,6 @@
 """Records from Python objects. They are read as their JSON would be."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, time, timedelta
 from functools import lru_cache
 from itertools import chain
@@ -17,7 +17,7 @@ from streamod.parsing.formats import json_lines
 from streamod.parsing.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME
 from streamod.parsing.lines import POSITION, Lines
 from streamod.parsing.raw import LazyTexts
-from streamod.parsing.records import Column, Records, no_records, whole
+from streamod.parsing.records import Column, Records
 from streamod.parsing.remarks import Remarks
 from streamod.parsing.times.finder import may_hold_epoch
 from streamod.parsing.values.cells import Cells
@@ -29,21 +29,18 @@ _encode = msgspec.json.Encoder().encode
 
 
 class ObjectReader(Struct):
-    """Positions count the records from 1.
+    """Positions count the records from 1. Wrong input raises before any batch is taken.
 
-    >>> ObjectReader().read([{"cpu": {"user": "12%"}}], Settings()).columns["cpu.user"].numbers
+    >>> (records,) = ObjectReader().read([{"cpu": {"user": "12%"}}], Settings())
+    >>> records.columns["cpu.user"].numbers
     array([12.])
     """
 
     assembler: Assembler = field(default_factory=Assembler)
 
-    @property
-    def time_field(self) -> str | None:
-        return self.assembler.clock.name
-
-    def read(self, rows: Sequence[Mapping[Any, Any]], settings: Settings) -> Records:
+    def read(self, rows: Sequence[Mapping[Any, Any]], settings: Settings) -> Iterator[Records]:
         if not len(rows):
-            return no_records()
+            return iter(())
         if set(map(type, rows)) == {dict} and len(shapes := set(map(tuple, rows))) == 1:
             (names,) = shapes
             values = list(chain.from_iterable(row.values() for row in rows))
@@ -52,18 +49,18 @@ class ObjectReader(Struct):
                     table = np.array(values, np.float64).reshape(len(rows), len(names))
                 except OverflowError:
                     return self._read_as_json(rows, settings)
-                return self._read_numbers(names, table.T.copy(), settings)
+                return iter([self._read_numbers(names, table.T.copy(), settings)])
         return self._read_as_json(rows, settings)
 
-    def read_columns(self, columns: Mapping[Any, Any], settings: Settings) -> Records:
+    def read_columns(self, columns: Mapping[Any, Any], settings: Settings) -> Iterator[Records]:
         names, arrays = tuple(columns), [_as_array(column) for column in columns.values()]
         if len({array.shape[:1] for array in arrays}) > 1 or any(not a.ndim for a in arrays):
             raise UsageError("the columns must be sequences of one length")
         if not arrays or not len(arrays[0]):
-            return no_records()
+            return iter(())
         numeric = all(array.ndim == 1 and array.dtype.kind in "fiu" for array in arrays)
         if numeric and self._are_plain(names, settings):
-            return self._read_numbers(names, np.array(arrays, np.float64), settings)
+            return iter([self._read_numbers(names, np.array(arrays, np.float64), settings)])
         lists = [list(array) if array.dtype.kind in "mM" else array.tolist() for array in arrays]
         rows = [dict(zip(names, row, strict=True)) for row in zip(*lists, strict=True)]
         return self._read_as_json(rows, settings)
@@ -91,7 +88,9 @@ class ObjectReader(Struct):
         raw, sizes = LazyTexts(range(count), render), np.full(count, 16 * len(names))
         return Records(raw, positions, sizes, np.full(count, np.nan), columns)
 
-    def _read_as_json(self, rows: Sequence[Mapping[Any, Any]], settings: Settings) -> Records:
+    def _read_as_json(
+        self, rows: Sequence[Mapping[Any, Any]], settings: Settings
+    ) -> Iterator[Records]:
         for row in rows:
             if not isinstance(row, Mapping):
                 raise UsageError(f"a record must be a mapping of fields, not {type(row).__name__}")
@@ -100,7 +99,7 @@ class ObjectReader(Struct):
         cells, every = Cells(lines.text), np.arange(len(rows))
         if len(failed := json_lines.scan(lines, every, cells, remarks)):
             raise UsageError(f"row {failed[0]}: {remarks.rejections[0].detail}")
-        return whole(self.assembler.assemble(lines, every, {}, cells, settings, remarks))
+        return self.assembler.assemble(lines, every, {}, cells, settings, remarks)
 
 
 @lru_cache(maxsize=64)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from msgspec import Struct, field
 
@@ -14,29 +13,24 @@ from streamod.parsing.formats.logs import Log
 from streamod.parsing.formats.tables import Table
 from streamod.parsing.framing import Cutter, clean, cut_messages
 from streamod.parsing.lines import POSITION, Lines
-from streamod.parsing.records import Records, whole
+from streamod.parsing.records import Records
 from streamod.parsing.remarks import Remarks
 from streamod.settings import Settings
 
 
-class Parsed(Struct, dict=True):
+class Parsed(Struct):
     # To be taken once, one at a time: together they can be a thousand times their input's size.
     batches: Iterator[Records]
     rejections: list[Rejection]
     notes: list[str]
     folded: Counter[str]
 
-    @cached_property
-    def records(self) -> Records:
-        """All the batches as one."""
-        return whole(self.batches)
-
 
 class Reader(Struct):
     """One stream's reading. What it yields does not depend on how the bytes are cut.
 
     >>> reader, settings = Reader(), Settings()
-    >>> reader.feed(b'{"took": "250ms"}\\n{"to', settings).records.columns["took"].numbers
+    >>> next(reader.feed(b'{"took": "250ms"}\\n{"to', settings).batches).columns["took"].numbers
     array([0.25])
     """
 
@@ -52,8 +46,10 @@ class Reader(Struct):
     told: list[str] = []
 
     @property
-    def time_field(self) -> str | None:
-        return self.assembler.clock.name
+    def mid_record(self) -> bool:
+        """The input has paused partway through a traceback or a line."""
+        trace = self.log.trace
+        return bool(self.cutter.rest or (trace and trace.within in ("python", "chain")))
 
     @property
     def held_position(self) -> int | None:

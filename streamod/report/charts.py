@@ -12,12 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamod.arrays import Floats
-from streamod.parsing.values.units import like
 from streamod.report.excerpts import Excerpt
 from streamod.report.insides import WindowView
 from streamod.report.trace import CLOCK, SEQ, Trace
 from streamod.report.trial import Case, Moment
-from streamod.report.words import brief, number, shown
+from streamod.units import like
+from streamod.words import brief, number, shown
 
 INK, MUTED, LINE, RED, AMBER, GREEN = (
     "#1d2733",

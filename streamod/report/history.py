@@ -26,7 +26,7 @@ class History:
 
     def add(self, rows: Rows, keys: Texts | None) -> Rows:
         """Returns the rows as they are kept."""
-        rows = structs.replace(rows, times=self._clock.advance(rows.times)[0], raw=())
+        rows = structs.replace(rows, times=self._clock.advance(rows.times)[0], secrets={}, raw=())
         size = _BATCH_BYTES + rows.numbers.nbytes + 40 * len(rows)
         for texts in (keys, rows.messages, *rows.categories.values()):
             if texts is not None:

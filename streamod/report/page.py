@@ -9,14 +9,17 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from streamod import words
+from streamod.features.secrets import HIDDEN, hide, is_secret
+from streamod.incidents.quoting import safe_key
 from streamod.incidents.wording import describe, summarize
-from streamod.parsing.values.units import like
-from streamod.report import charts, insides, labels, words
+from streamod.report import charts, insides, labels
 from streamod.report.excerpts import Excerpt
 from streamod.report.insides import WindowView
 from streamod.report.study import CHARTS_EACH, SENSITIVITY_RECORDS, Study
 from streamod.report.trace import CLOCK, FIRST_VALUE, SEQ
 from streamod.report.trial import Case, Moment
+from streamod.units import like
 
 _FIELDS_PLOTTED, _FIELDS_LISTED = 3, 200
 _COMMONEST, _RAREST = 20, 15
@@ -48,6 +51,7 @@ def render(study: Study, files: Sequence[str], flags: str) -> str:
             *(describe, summarize, labels.read_label),
         )
     }
+    environment.filters["safely"] = hide if study.settings.secrets == "hide" else str
     templates = insides.template_counts(engine).most_common()
     return environment.get_template("page.html").render(
         study=study,
@@ -71,6 +75,9 @@ class _Page:
         self._study, self._schema = study, study.main.engine.state.schema
         self._axis = CLOCK if study.span else SEQ
         self.judged = int(study.main.scores.counts().sum())
+
+    def key(self, key: str) -> str | None:
+        return safe_key(key, self._study.settings)
 
     def period(self) -> str:
         numbers = self._study.numbers
@@ -134,12 +141,13 @@ class _Page:
 
     def fields(self) -> list[Field]:
         study, schema = self._study, self._schema
+        hiding = study.settings.secrets == "hide"
         names = sorted(schema.kinds, key=lambda name: -study.blamed[name])[:_FIELDS_LISTED]
         return [
             Field(
                 name,
                 schema.kinds[name],
-                study.examples.get(name, ""),
+                HIDDEN if hiding and is_secret(name) else study.examples.get(name, ""),
                 study.blamed[name],
                 self._figures(name) if name in schema.number_names else [],
             )

@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from streamod.errors import UsageError
 from streamod.settings.declare import setting
+from streamod.units import UNITS
 
 Method = Literal["auto", "fnod", "inflof", "lof"]
 Role = Literal["number", "counter", "category", "message", "id"]
@@ -72,7 +73,7 @@ class Detection:
         (), "Read a field as a number, counter, category, message or id.", metavar="FIELD=KIND"
     )
     min_change: tuple[str, ...] = setting(
-        (), "The smallest change that matters in a field: 50, or 20%.", metavar="FIELD=SIZE"
+        (), "The smallest change that matters in a field: 50, 2ms or 20%.", metavar="FIELD=SIZE"
     )
     direction: tuple[str, ...] = setting(
         (), "Alert only when a field goes up, or only down.", metavar="FIELD=up|down"
@@ -81,6 +82,9 @@ class Detection:
         (),
         "Count but do not send incidents that match key=GLOB, field=GLOB or message=GLOB.",
         metavar="RULE",
+    )
+    secrets: Literal["hide", "show"] = setting(
+        "hide", "Whether alerts and reports quote passwords, tokens and card numbers."
     )
 
     @cached_property
@@ -96,8 +100,12 @@ class Detection:
         return _by_field("read", self.read, "|".join(get_args(Role)))
 
     @cached_property
-    def min_changes(self) -> dict[str, str]:
-        return _by_field("min-change", self.min_change, r"\d*\.?\d+(e[-+]?\d+)?%?", "50 or 20%")
+    def min_changes(self) -> dict[str, tuple[float, str]]:
+        """Each size as its number and its unit, which may be % or nothing."""
+        size = rf"(\d*\.?\d+(?:e[-+]?\d+)?) ?((?i:{'|'.join(UNITS)})|)"
+        given = _by_field("min-change", self.min_change, size, "50, 2ms or 20%")
+        found = {name: re.fullmatch(size, text) for name, text in given.items()}
+        return {name: (float(parts[1]), parts[2]) for name, parts in found.items() if parts}
 
     @cached_property
     def directions(self) -> dict[str, str]:

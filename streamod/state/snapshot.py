@@ -24,7 +24,7 @@ _HEADER = struct.Struct("<8sIQI")
 # Other groups stay out of a snapshot: they decide no score, and some are secret.
 _SAVED = [field.name for group in (Detection, Reading) for field in fields(group)]
 # These may differ on resuming, because what was learnt holds whatever their values are.
-_FREE = {"sensitivity", "mute", "min_change", "direction", "top", "memory"}
+_FREE = {"sensitivity", "mute", "min_change", "direction", "top", "memory", "secrets"}
 
 
 class Snapshot(NamedTuple):

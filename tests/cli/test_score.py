@@ -35,3 +35,15 @@ def test_a_misspelt_field_is_refused_with_those_that_exist():
 
 def test_empty_input():
     assert not streamod("score", "-").stdout
+
+
+def test_a_field_may_come_late_and_no_file_is_standard_input():
+    rows = [*healthy(5000), *({"late": n % 7, **row} for n, row in enumerate(healthy(500, seed=1)))]
+    rows[5400]["late"] = 9000
+    assert json_lines(streamod("score", "--top", 1, input=as_lines(rows)).stdout)[0]["seq"] == 5401
+
+
+def test_a_table_past_the_memory_is_refused():
+    sparse = as_lines([{f"n{number % 500}": 1.5} for number in range(2000)])
+    done = streamod("score", "--memory", 1, input=sparse, code=1)
+    assert "2,000 records of 500 number fields" in done.stderr

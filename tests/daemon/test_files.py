@@ -9,7 +9,8 @@ import pytest
 from streamod.daemon.ports import Chunk, Exhausted, Quiet
 from streamod.errors import UsageError
 from streamod.settings import make_settings
-from streamod_adapters.files import CHUNK_BYTES, FileSource
+from streamod_adapters.files import FileSource
+from streamod_adapters.files.input import CHUNK_BYTES
 from support.command import SPIKE, as_lines, healthy, json_lines, streamod
 from support.delivery import Collector, file_daemon, run_files
 

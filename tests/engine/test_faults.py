@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from streamod.errors import UsageError
 from support.engine import DAY, START, fired, flagged, records, run
 
 
@@ -58,9 +59,12 @@ def test_reasons_keep_the_users_units(rng):
     assert outcome.incidents[0].summary.startswith("http.took is 7000ms, where about ")
 
 
-def test_a_smallest_change_is_in_the_fields_own_unit(rng):
+def test_a_smallest_change_is_in_its_own_unit_or_the_fields(rng):
     rows = [{"took": f"{ms:.0f}ms"} for ms in [*rng.normal(100, 2, 2000), 200, 900]]
-    assert list(flagged(run(rows, min_change=["took=500"]))) == [2001]
+    for size in ("500", "500ms", "0.5 s", "200%"):
+        assert list(flagged(run(rows, min_change=[f"took={size}"]))) == [2001]
+    with pytest.raises(UsageError, match="ms has no unit"):
+        run(records(ms=rng.normal(100, 2, 100)), min_change=["ms=2s"])
 
 
 @pytest.mark.parametrize("method", ["auto", "fnod", "inflof", "lof"])

@@ -1,6 +1,9 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 
+from streamod.demo import SCENARIOS
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
 from support.engine import encoded, fired, records, run
@@ -61,3 +64,31 @@ def test_a_silence_is_reported_once_while_it_lasts_and_then_resolves(columns, ga
     assert not pipeline.idle(90).incidents and pipeline.firing() == [silence]
     (end,) = pipeline.feed(encoded(rows[2000:])).incidents
     assert (end.status, end.id) == ("resolved", silence.id)
+
+
+def test_muting_a_flood_mutes_the_rise_in_rate_that_it_causes():
+    def kinds(**settings):
+        scenario, pipeline = SCENARIOS["log"], Pipeline(make_settings(**settings))
+        text = "".join(second.text for second in islice(scenario.play(), scenario.seconds))
+        outcome = pipeline.feed(text.encode())
+        return [
+            {one.reasons[0].kind for one in found} for found in (outcome.incidents, outcome.muted)
+        ]
+
+    assert "share" in kinds()[0]
+    sent, muted = kinds(mute=["message=gateway busy"])
+    assert sent == {"new", "value"} and "share" in muted
+
+
+def test_a_time_without_a_year_is_given_none():
+    lines = [f"Mar 20 12:{n // 60:02}:{n % 60:02} ms={100 + n % 7}\n" for n in range(500)]
+    pipeline = Pipeline(make_settings())
+    (incident,) = pipeline.feed("".join([*lines, "Mar 20 12:08:20 ms=9000\n"]).encode()).incidents
+    assert incident.time is None
+
+
+@pytest.mark.parametrize("pause", ["Trace", "Traceback (most recent call last):\n"])
+def test_a_record_waits_longer_for_a_traceback_that_has_begun(pause):
+    pipeline = Pipeline(make_settings())
+    pipeline.feed(f"2026-03-20 12:00:00 ERROR failed\n{pause}".encode())
+    assert (pipeline.idle(1).records, pipeline.idle(6).records) == (0, 1)

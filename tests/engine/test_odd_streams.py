@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from streamod import Detector
 from streamod.parsing import assembly
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
@@ -68,3 +69,15 @@ def test_odd_numbers_raise_no_warning_and_blind_nothing(seed):
     settings, rows, _ = odd_stream(seed)
     pipeline, _ = survive(encoded(rows), settings)
     assert finds_a_spike(pipeline, rows[-1])
+
+
+def test_a_detector_takes_a_sparse_batch_in_bounded_memory():
+    rows = [{"v": n % 9} for n in range(60_000)] + [WIDE]
+    Detector().update(rows[:5000])
+    tracemalloc.start()
+    try:
+        assert len(Detector().update(rows).scores) == len(rows)
+        # A place for every field of every record would take 450 MB.
+        assert tracemalloc.get_traced_memory()[1] < 250 * 2**20
+    finally:
+        tracemalloc.stop()

@@ -228,7 +228,7 @@ def test_cuts_and_restarts_change_nothing(seed):
             judge = decode(encode(judge), EventJudge)
     assert scores == whole.scores.tolist()
     assert findings == whole.findings
-    assert (judge.size(), judge.templates()) == (whole_judge.size(), whole_judge.templates())
+    assert (judge.size(0), judge.templates()) == (whole_judge.size(0), whole_judge.templates())
 
 
 def test_scoring_without_learning_is_exact_and_changes_nothing(rng):

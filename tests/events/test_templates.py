@@ -80,8 +80,8 @@ def test_names_do_not_each_cost_a_search(monkeypatch):
 def test_looking_up_learns_nothing():
     templates = Templates()
     templates.match(["user alice logged in"])
-    found = templates.texts(["user bob logged in", "disk 3 is full"])
-    assert found == ["user alice logged in", "disk <*> is full"]
+    found = templates.match(["user bob logged in", "disk 3 is full"], learn=False)
+    assert (found.ids.tolist(), found.firsts[1].text) == ([0, -1], "disk <*> is full")
     assert [template.text() for template in templates.all] == ["user alice logged in"]
 
 

@@ -3,9 +3,16 @@ import multiprocessing
 import numpy as np
 import pytest
 
-from streamod.neighbors import Neighbors, build_tree, make_scratch, nearest, search, search_own
+from streamod.neighbors import Neighbors, build_tree, make_scratch, nearest, search
+from streamod.neighbors.batch import search_some
 from streamod.neighbors.dense import scan_rows
 from support import reference
+
+
+def search_own(tree, points, k):
+    found = Neighbors.blank(len(points), k)
+    search_some(tree, points, np.ones(len(points), bool), found)
+    return found
 
 
 def grid_points(rng, count, width, dtype):

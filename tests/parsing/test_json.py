@@ -122,7 +122,7 @@ def test_names_past_the_limit_wait_for_others_to_fall_out_of_use():
     crowd = read("".join(f'{{"k{n}": 1}}\n' for n in range(MAX_FIELDS + 1)), reader=reader)
     assert crowd.rows[-2:] == [{f"k{MAX_FIELDS - 1}": 1}, {}]
     assert "more than 1,024 field names" in crowd.notes[0]
-    later = reader.feed(b'{"new": 1}\n' * 2 * PERIOD, settings).records.columns["new"].numbers
+    later = next(reader.feed(b'{"new": 1}\n' * 2 * PERIOD, settings).batches).columns["new"].numbers
     assert (later == 1).sum() == MAX_FIELDS + 1
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from streamod.errors import UsageError
 from streamod.parsing.objects import ObjectReader
+from streamod.parsing.records import whole
 from streamod.settings import Settings
 from support.reading import read, rows_of, utc
 
@@ -24,8 +25,8 @@ def test_objects_and_columns_give_what_their_json_gives(rows, settings):
     expected = read("\n".join(map(json.dumps, rows)), **settings)
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     for records in (
-        ObjectReader().read(rows, Settings(**settings)),
-        ObjectReader().read_columns(columns, Settings(**settings)),
+        whole(ObjectReader().read(rows, Settings(**settings))),
+        whole(ObjectReader().read_columns(columns, Settings(**settings))),
     ):
         assert rows_of(records) == expected.rows
         assert [None if np.isnan(time) else time for time in records.times] == expected.times
@@ -39,7 +40,7 @@ def test_values_that_json_lacks():
         "huge": 10**5000, "took": timedelta(seconds=2), "price": Decimal("1.5"), "raw": b"\xff",
         "half": "a\ud800", "array": np.arange(2), "never": np.datetime64("NaT", "s"),
     }  # fmt: skip
-    records = ObjectReader().read([row], Settings())
+    (records,) = ObjectReader().read([row], Settings())
     assert records.times.tolist() == [utc("2026-03-02")]
     assert rows_of(records) == [
         {"1": 0.5, "(2, 3)": "true", "took": (2, "2.0s"), "price": 1.5, "raw": "\ufffd"}
@@ -50,8 +51,10 @@ def test_values_that_json_lacks():
 def test_a_column_of_datetimes():
     columns = {"when": np.array(["2026-03-02T10:00"], "datetime64[ns]"), "x": np.ones(1)}
     reader = ObjectReader()
-    assert reader.read_columns(columns, Settings()).times.tolist() == [utc("2026-03-02T10:00")]
-    assert reader.time_field == "when"
+    assert next(reader.read_columns(columns, Settings())).times.tolist() == [
+        utc("2026-03-02T10:00")
+    ]
+    assert reader.assembler.clock.name == "when"
 
 
 def test_the_caller_s_arrays_are_left_alone():

@@ -93,7 +93,7 @@ def test_a_flush_releases_a_record_and_its_late_traceback_is_no_new_one():
 
 @pytest.mark.parametrize("line", ['{"a": 1}', "a=1", "1.5", REQUEST])
 def test_a_structured_line_never_waits(line):
-    assert len(Reader().feed(f"{line}\n".encode(), Settings()).records) == 1
+    assert len(next(Reader().feed(f"{line}\n".encode(), Settings()).batches)) == 1
 
 
 def docker(text, whole, stream):
@@ -145,7 +145,7 @@ def test_text_without_timestamps_waits_only_in_the_first_input():
     reader, settings = Reader(), Settings()
     read("hello there\n", reader=reader)
     reader.feed(b"out of memory\n", settings)
-    assert len(reader.flush(settings).records) == 1
+    assert len(next(reader.flush(settings).batches)) == 1
 
 
 def test_a_message_is_accepted_or_rejected_whole_unless_it_is_lines():

@@ -16,6 +16,7 @@ SPELLINGS = [
     "March 20, 2026 12:04:05 PM", "20-Mar-2026 12:04:05.000", "20.03.2026 12:04:05",
     "3/20/2026 12:04:05 pm", "20/03/2026 12:04:05", "3/20/26 12:04:05", "20260320T120405Z",
     "260320 120405", "2026-03-20-12.04.05.000000", f"{NOON:.0f}",
+    "2026-03-20 13:04:05 CET", "Fri Mar 20 05:04:05 PDT 2026",
 ]  # fmt: skip
 
 
@@ -32,8 +33,13 @@ def test_spellings_in_a_field(stamp):
 @pytest.mark.parametrize("stamp", SPELLINGS)
 @pytest.mark.parametrize("layout", ["{} it works", "[{}] it works"])
 def test_spellings_at_the_start_of_a_line(stamp, layout):
-    got = read(layout.format(stamp.removesuffix(" CET")))
+    got = read(layout.format(stamp))
     assert (got.times, got.rows) == ([NOON], [{"message": "it works"}])
+
+
+def test_a_word_is_no_zone():
+    got = read("2026-03-20 12:04:05 est arrivé")
+    assert (got.times, got.rows) == ([NOON], [{"message": "est arrivé"}])
 
 
 def test_times_are_those_of_datetime():
@@ -47,7 +53,10 @@ def test_times_are_those_of_datetime():
 def test_the_field_and_its_spelling_are_told_once():
     reader = Reader()
     got = read(stamped(*SPELLINGS[:3], name="when"), cuts=[50, 90], reader=reader)
-    assert (reader.time_field, got.notes) == ("when", ["time is read from 'when' (ISO 8601)"])
+    assert (reader.assembler.clock.name, got.notes) == (
+        "when",
+        ["time is read from 'when' (ISO 8601)"],
+    )
 
 
 @pytest.mark.parametrize(

@@ -93,3 +93,11 @@ def test_the_page_in_a_browser(tmp_path):
         assert not page.locator("script, img[src=x]").count()
     assert not errors
     assert [url for url in requests if not url.startswith("data:")] == [address]
+
+
+def test_the_page_holds_no_secret(tmp_path):
+    rows = [row | {"password": "swordfish", "msg": "sent pwd=marlin"} for row in healthy(300)]
+    data = as_lines([*rows, rows[0] | SPIKE]) + b'{"token": "barracuda", \n'
+    streamod("report", "-", "--key", "password", "-o", tmp_path / "page.html", input=data)
+    page = (tmp_path / "page.html").read_text()
+    assert "1 incident" in page and not re.search("swordfish|marlin|barracuda", page)

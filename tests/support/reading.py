@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 from streamod.parsing.reader import Reader
+from streamod.parsing.records import whole
 from streamod.settings import Settings
 
 
@@ -34,12 +35,13 @@ class Read:
     notes: list = field(default_factory=list, compare=False)
 
     def add(self, parsed):
-        rows = rows_of(parsed.records)
+        records = whole(parsed.batches)
+        rows = rows_of(records)
         self.rows += rows
         self.order += map(list, rows)
-        self.times += [None if math.isnan(t) else t for t in parsed.records.times.tolist()]
-        self.raw += parsed.records.raw
-        self.positions += parsed.records.positions.tolist()
+        self.times += [None if math.isnan(t) else t for t in records.times.tolist()]
+        self.raw += records.raw
+        self.positions += records.positions.tolist()
         self.rejected = sorted(self.rejected + [(r.position, r.cause) for r in parsed.rejections])
         self.notes += parsed.notes
         return self

@@ -3,11 +3,11 @@
 from collections import Counter, deque
 from dataclasses import dataclass
 from itertools import chain
-from typing import get_args, get_type_hints
+from typing import get_args
 
 import numpy as np
 
-from streamod.outcome import Incident, Outcome, Rejection
+from streamod.outcome import Cause, Incident, Outcome
 from streamod_adapters.posting.text import one_line
 
 SCORE_BOUNDS = np.array([0.1, 0.25, 0.5, 0.75, 0.9, 1.0, 1.5, 2.0, 5.0, 10.0])
@@ -48,7 +48,7 @@ class Tally:
         self.outliers = 0
         self.opened = 0
         self.muted = 0
-        self.rejected = dict.fromkeys(get_args(get_type_hints(Rejection)["cause"]), 0)
+        self.rejected = dict.fromkeys(get_args(Cause), 0)
         # Scores up to each bound, and all of them.
         self.score_counts = np.zeros(len(SCORE_BOUNDS) + 1, np.int64)
         self.score_sum = 0.0

@@ -8,6 +8,7 @@ from rich.text import Text
 from streamod.arrays import Floats
 from streamod.incidents.wording import describe, distinct
 from streamod.outcome import Incident, Outlier, Rescoring
+from streamod.words import counted
 from streamod_adapters.stdio.escape import printable
 from streamod_adapters.stdio.painter import Painter
 
@@ -60,7 +61,7 @@ def _incident(incident: Incident) -> Text:
         head = _head("FIRING", "bold red", incident, name)
         return Text.assemble(head, (summary, "bold"), _record(incident.record))
     # The time and score of a resolved incident are those of its worst outlier, not of its end.
-    count = f"{incident.count:,} outlier{'s' * (incident.count != 1)}"
+    count = counted(incident.count, "outlier")
     details = f"  {name}, {count}, worst score {score_text(incident.score)}\n"
     return Text.assemble(("RESOLVED", "green"), _key(incident.key), (details + summary, "dim"))
 

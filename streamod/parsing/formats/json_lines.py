@@ -8,8 +8,9 @@ import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
 from streamod.compiled import borrowing, inlined
+from streamod.outcome import Cause
 from streamod.parsing.limits import MAX_DEPTH, MAX_FIELDS, MAX_ITEMS, MAX_NAME
-from streamod.parsing.lines import BODY, Cause, Lines
+from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.remarks import Remarks
 from streamod.parsing.values.cells import Cells, new_table, write_cell
 from streamod.parsing.values.scanning import (

@@ -31,8 +31,8 @@ _UNKNOWN, _DMY, _MDY, _YMD = range(4)
 UNREADABLE, NUMBER = -1, -2
 
 _DAY = 86_400
-# Stands in for the year until a timestamp gives one.
-_FIRST_YEAR, _FIRST_DAY = 2001, 11_323
+# Stands in for the year until a timestamp gives one. No real one is so early, so it is never shown.
+_FIRST_YEAR, _FIRST_DAY = 1801, -61_726
 UNORDERED = np.array([shape.startswith("a") for shape in SHAPES])
 HAS_YEAR = np.array(["y" in shape.lower() for shape in SHAPES])
 

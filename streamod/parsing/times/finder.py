@@ -158,7 +158,7 @@ class TimeFinder(Struct):
         elif shape >= 0 and dates.UNORDERED[shape]:
             spelling += f", as with --date-order {dates.ORDERS[int(self.memory[dates.ORDER])]}"
         elif shape >= 0 and not dates.HAS_YEAR[shape]:
-            spelling += "; with no year given, 2001 stands in"
+            spelling += "; it has no year, so alerts have it only in their record"
         return f"time is read from {where} ({spelling})"
 
 

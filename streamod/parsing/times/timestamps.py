@@ -32,7 +32,7 @@ YEAR, MONTH, DAY, HOUR, MINUTE, SECOND, NANOS, OFFSET = range(8)
 # In a shape, letters stand for what they do in strftime, and besides: a and c are a day and a
 # month in unknown order, f is a fraction, E is ten digits of epoch seconds, and A any zone's
 # abbreviation. A slash is any of "/-.", a space is any run of spaces, and () is optional.
-_CLOCK = "H:M(:S)(f)( p)(z)( z)"
+_CLOCK = "H:M(:S)(f)( p)(z)( z)( z)"
 _WITH_YEAR = {
     f"Y/m/d(T)(_)(,)( )(- ){_CLOCK}": "ISO 8601",
     "d/b/Y:H:M:S(f)( z)": "an access log's time",
@@ -82,11 +82,18 @@ for _letter, _rule in {
 
 _MONTHS = "january february march april may june july august september october november december"
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
+# Hours from UTC. Abbreviations that name several zones, such as CST and IST, are not here.
+_ZONES = {
+    "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3, "hkt": 8, "sgt": 8, "awst": 8, "jst": 9,
+    "kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13, "edt": -4, "est": -5, "cdt": -5,
+    "mdt": -6, "mst": -7, "pdt": -7, "pst": -8,
+}  # fmt: skip
 _NAMES = [
     *(("b", name[:size], n) for n, name in enumerate(_MONTHS.split(), 1) for size in (3, 9)),
     *(("w", name[:size], 0) for name in _DAYS.split() for size in (3, 9)),
     *[("b", "sept", 9), ("p", "am", 0), ("p", "pm", 12)],
     *(("z", name, 0) for name in ("z", "utc", "gmt")),
+    *(("z", name, 3600 * hours) for name, hours in _ZONES.items()),
 ]
 _WORDS = word_list(name for _, name, _ in _NAMES)
 _MEANINGS = np.array([(ord(letter), value) for letter, _, value in _NAMES])
@@ -204,6 +211,10 @@ def _match_letter(text: Bytes, start: int, end: int, letter: int, parts: Ints) -
             parts[MONTH] = _MEANINGS[word, 1]
         elif fits and letter == _HALF:
             parts[HOUR] = parts[HOUR] % 12 + _MEANINGS[word, 1]
+        elif fits and letter == _ZONE and _MEANINGS[word, 1]:
+            # In lower case it is more likely a word of the message.
+            fits = not text[start + 1] & LOWER
+            parts[OFFSET] = _MEANINGS[word, 1] if fits else parts[OFFSET]
     elif letter == _ABBREVIATION:
         while at < end and is_letter(text[at]):
             at += 1

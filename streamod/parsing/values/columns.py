@@ -9,6 +9,7 @@ from streamod.compiled import borrowing
 from streamod.parsing.records import Column
 from streamod.parsing.values.cells import DROPPED, END, FIELD, KIND, LINE, START, VERBATIM, Cells
 from streamod.parsing.values.numbers import read_number
+from streamod.parsing.values.quantities import read_quantity
 from streamod.parsing.values.scanning import (
     LOWER,
     ZERO,
@@ -20,7 +21,6 @@ from streamod.parsing.values.scanning import (
     span_table,
     word_list,
 )
-from streamod.parsing.values.units import read_quantity
 
 ABSENT = (
     "", "-", "--", "\u2013", "\u2014", "?", "n/a", "na", "<na>", "nan", "-nan", "nat", "null",

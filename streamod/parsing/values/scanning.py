@@ -11,8 +11,8 @@ import numpy as np
 from streamod.arrays import Bytes, Indices, Ints
 from streamod.compiled import inlined
 
-TAB, SPACE, QUOTE, APOSTROPHE, PLUS, COMMA, MINUS, POINT, SLASH, ZERO = b"\t \"'+,-./0"
-COLON, LESS, EQUALS, GREATER, BACKSLASH, BAR, UNDERSCORE = b":<=>\\|_"
+TAB, SPACE, QUOTE, PLUS, COMMA, MINUS, POINT, SLASH, ZERO = b'\t "+,-./0'
+COLON, LESS, EQUALS, GREATER, BACKSLASH, BAR = b":<=>\\|"
 OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE, CLOSE_BRACE, OPEN_PAREN, CLOSE_PAREN = b"[]{}()"
 # Set in a lower-case letter, and clear in its capital.
 LOWER = 0x20

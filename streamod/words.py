@@ -1,8 +1,10 @@
-"""Numbers, times and the user's text as the page shows them."""
+"""Numbers, times and the user's text as people read them."""
 
 import math
 from datetime import UTC, datetime
 
+# A log that names no year is given one before this.
+EARLIEST_DATED = datetime(1900, 1, 1, tzinfo=UTC).timestamp()
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
@@ -38,29 +40,36 @@ def brief(value: float) -> str:
 
 
 def counted(count: float, noun: str) -> str:
+    """
+    >>> counted(1, "key"), counted(1200, "record")
+    ('1 key', '1,200 records')
+    """
     return f"{count:,.0f} {noun}{'s' * (count != 1)}"
 
 
 def duration(seconds: float) -> str:
     """
     >>> duration(1), duration(300), duration(4000), duration(0.25)
-    ('1 second', '5 minutes', '67 minutes', '0.25 seconds')
+    ('1 second', '5 minutes', '66.7 minutes', '250 ms')
     """
+    if seconds < 1:
+        return f"{brief(1000 * seconds)} ms"
     unit, size = next((unit for unit in _UNITS if seconds >= 2 * unit[1]), _UNITS[-1])
-    amount = f"{seconds / size:{'.2g' if seconds < 10 * size else ',.0f'}}"
+    amount = brief(seconds / size)
     return f"{amount} {unit}{'s' * (amount != '1')}"
 
 
-def rate(count: float, seconds: float) -> str:
+def rate(count: float, seconds: float = 1.0) -> str:
     """
-    >>> rate(3, 7200), rate(500, 2), rate(1, 86_400 * 14)
-    ('1.5 an hour', '250 a second', 'one in 14 days')
+    >>> rate(3, 7200), rate(500, 2), rate(1, 86_400 * 14), rate(0)
+    ('1.5 an hour', '250 a second', 'one in 14 days', 'none')
     """
     for unit, size in reversed(_UNITS):
         if count * size >= seconds:
             return f"{brief(count * size / seconds)} {'an' if unit == 'hour' else 'a'} {unit}"
-    return f"one in {duration(seconds / count)}"
+    return f"one in {duration(seconds / count)}" if count else "none"
 
 
 def moment(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
+    day = "%Y-%m-%d" if seconds >= EARLIEST_DATED else "%b %d"
+    return f"{datetime.fromtimestamp(seconds, UTC):{day} %H:%M:%S}"

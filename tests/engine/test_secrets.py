@@ -1,0 +1,99 @@
+import json
+import random
+import string
+
+import msgspec
+import numpy as np
+import pytest
+
+from streamod.features.secrets import hide
+from streamod.pipeline import Pipeline
+from streamod.settings import make_settings
+from support.engine import merged, records, run
+
+SECRET = "Zq7x9Tr0ub4dor"
+WRITTEN = [
+    "password=@ user=ann", 'db_passwd="a @ b" next', "{'api_key': '@'}", "PASSWORD: @",
+    '{"user":{"accessToken" : "@"}}', r'{"pwd":"a\"@"}', '{"token":["@"]}', 'secret="@',
+    "GET /a?x=1&access_token=@&y=2", "Authorization: Basic @", "Cookie: a=1; sid=@",
+    '{"headers":{"set-cookie":"a=1; b=@"}}', "postgres://ann:@@db/main", "redis://:a@@@db",
+    "sent Bearer @", "mysql --password @ db", "<dbPassword>@</dbPassword>", ":secret => '@'",
+    "AWS_SECRET_ACCESS_KEY=@", "eyJhbGciOiJIUzI1.@.abc", "ghp_@@", "X-Amz-Signature=@",
+    "-----BEGIN RSA PRIVATE KEY-----\n@\n-----END", "https://hooks.slack.com/services/T1/B2/@",
+    '"{""token"":""@""}"', "Server=a;Pwd=@;", 'params["password"] = "@"',
+]  # fmt: skip
+HARMLESS = [
+    "Failed password for root from 10.0.0.7 port 22", "invalid token: expired", "max_tokens=4096",
+    '{"token_count": 12, "password": null, "secret": ""}', "bypass=1", "ssh://git@host",
+    "http://host:8080/a@b", "Basic authentication failed", "order 4111111111111112",
+    "0.4111111111111111", "blk_4111111111111111", "disk-usage-is-high-on-this-host", "token=<*>",
+    "at 1772409600000000",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("nesting", range(3))
+@pytest.mark.parametrize("form", WRITTEN)
+def test_a_secret_is_hidden_however_deep_in_json_strings(form, nesting):
+    text = form.replace("@@d", SECRET + "\0d").replace("@", SECRET).replace("\0", "@")
+    for _ in range(nesting):
+        text = json.dumps({"log": text, "after": "stays"})
+    assert SECRET in text and SECRET not in hide(text)
+    assert hide(hide(text)) == hide(text)
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_what_is_no_secret_stays(text):
+    assert hide(text) == text
+
+
+@pytest.mark.parametrize("card", ["4111111111111111", "5555 5555 5555 4444", "3782-822463-10005"])
+def test_a_card_keeps_its_last_digits(card):
+    assert hide(f"paid with {card}.") == f"paid with [hidden]{card[-4:]}."
+
+
+def test_json_stays_json_and_keeps_its_other_fields():
+    rng = random.Random(0)
+    for _ in range(500):
+        secret = "x" + "".join(rng.choices(string.printable, k=rng.randint(5, 30)))
+        inner = {"user": "ann", rng.choice(["password", "apiKey", "Cookie"]): secret, "ms": 12}
+        shown = json.loads(json.loads(hide(json.dumps({"body": json.dumps(inner)})))["body"])
+        assert list(shown.values()) == ["ann", "[hidden]", 12], secret
+
+
+def spiked(**columns):
+    ms = np.random.default_rng(0).normal(100, 5, 1000)
+    ms[900] = 900
+    return records(ms=ms, **{name: [value] * 1000 for name, value in columns.items()})
+
+
+def told(outcome):
+    return msgspec.json.encode([outcome.incidents, outcome.outliers, outcome.notes]).decode()
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"key": "api_key"}, {"ignore": ["api_key"]}, {"method": "lof"}], ids=str
+)
+def test_a_secret_column_of_a_table_is_hidden(settings):
+    rows = "".join(f"{row['ms']},{SECRET},ann\n" for row in spiked())
+    pipeline = Pipeline(make_settings(**settings))
+    outcome = merged([pipeline.feed(f"ms,api_key,user\n{rows}".encode()), pipeline.end_input()])
+    assert outcome.incidents[0].record == "900.0,[hidden],ann"
+    assert SECRET not in told(outcome)
+
+
+def test_no_reason_or_summary_repeats_a_secret():
+    rows = spiked(msg="served the cart", password="same", cvv=123, url="/cart")
+    rows[700] |= {"msg": "FATAL cannot reach the vault with password=swordfish, giving up"}
+    rows[800] |= {"url": f"/reset?token={SECRET}"}
+    rows[850] |= {"password": SECRET, "cvv": 987}
+    rows[860] |= {"ms": f"token={SECRET}"}
+    outcome = run(rows)
+    assert [outlier.seq for outlier in outcome.outliers] == [701, 801, 901]
+    assert "swordfish" not in told(outcome) and SECRET not in told(outcome)
+    assert "swordfish" in run(rows, secrets="show").incidents[0].summary
+
+
+@pytest.mark.parametrize("rule", [f"message=token={SECRET}", "message=token=[hidden]"])
+def test_a_mute_rule_may_come_from_the_log_or_from_the_alert(rule):
+    outcome = run(spiked(note=f"token={SECRET}"), mute=[rule])
+    assert outcome.muted and not outcome.incidents
