@@ -14,7 +14,8 @@ from streamod_adapters.posting.sink import PostingSink
 from streamod_adapters.posting.text import clip, inert, one_line
 
 # Slack splits a longer message, which would leave part of the log text outside its code block.
-SLACK_CHARACTERS = 3800
+# Its limit of 4,000 has been given in both characters and bytes.
+SLACK_BYTES = 3800
 
 
 class _OrderedSink(PostingSink):
@@ -65,9 +66,9 @@ class SlackSink(_OrderedSink):
         super().__init__("slack", url, {}, settings)
 
     def _due(self, lane: int) -> list[Incident]:
-        batch, room = [], SLACK_CHARACTERS
+        batch, room = [], SLACK_BYTES
         for incident in self._queue:
-            room -= len(self._paragraph(incident)) + 1
+            room -= len(self._paragraph(incident).encode()) + 1
             if room < 0:
                 break
             batch.append(incident)
@@ -95,5 +96,6 @@ class SlackSink(_OrderedSink):
         else:
             plural = "" if incident.count == 1 else "s"
             heading = f":white_check_mark: *Resolved* after {incident.count:,} outlier{plural}"
-        block = clip(html.escape("\n".join(lines).rstrip(), quote=False), SLACK_CHARACTERS - 200)
+        block = html.escape("\n".join(lines).rstrip(), quote=False)
+        block = clip(block, len(block.encode()[: SLACK_BYTES - 200].decode(errors="ignore")))
         return f"{heading}\n```\n{block}\n```"

@@ -8,7 +8,7 @@ from streamod_adapters.webhook import SlackSink
 from support.receiver import incident, news
 
 MARKUP = ["<!channel>", "<@U1>", "<https://a.example|bank>", "@here", "_@all_", "[a](b)", "*b*"]
-PIECES = [*MARKUP, *"`<>&\n\r\x1b\u202e|@ a", "``", "```", "&lt;", "&" * 900]
+PIECES = [*MARKUP, *"`<>&\n\r\x1b\u202e|@ a", "``", "```", "&lt;", "&" * 900, "\u969c" * 900]
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def test_log_text_never_leaves_its_code_block(slack, receiver):
         parts = body["text"].split("```")
         assert {part.strip() for part in parts[::2]} == {":red_circle: *Firing*, score 4", ""}
         assert not re.search(r"[<>\r\x1b\u202e]|\]\(|(?<![a-z0-9])@(here|all)", body["text"])
-        assert len(body["text"]) < 4000
+        assert len(body["text"].encode()) < 4000
         assert (body["parse"], body["link_names"], body["unfurl_links"]) == ("none", False, False)
 
 

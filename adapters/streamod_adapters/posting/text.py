@@ -6,7 +6,8 @@ import re
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # Slack's <!channel>, <@user>, <#room> and <url|disguise>.
 _SLACK_MARKUP = re.compile(r"<(?=[!@#]|\w+:|[^<>]*\|)")
-_MENTION = re.compile(r"(?<![^\W_])@(?=\w)")
+# A mail address is spared. Not so a script without spaces, where a mention follows a letter.
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=\w)")
 
 
 def clip(text: str, limit: int) -> str:
