@@ -1,4 +1,4 @@
-"""One real Apache Kafka node on loopback, with a plain port and a SASL_SSL port."""
+"""Real Apache Kafka on loopback. A node has ports for plain text, SASL_SSL and mutual TLS."""
 
 import itertools
 import shutil
@@ -6,7 +6,9 @@ import socket
 import subprocess
 import time
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 
@@ -17,7 +19,7 @@ PATIENCE = 180
 
 
 def missing_tools():
-    return [tool for tool in ("java", "keytool", "mvn") if not shutil.which(tool)]
+    return [tool for tool in ("java", "keytool", "mvn", "openssl") if not shutil.which(tool)]
 
 
 def eventually(condition, what, patience=PATIENCE):
@@ -37,58 +39,10 @@ def free_ports(count):
     return ports
 
 
-class Broker:
-    def __init__(self, folder, heap="384m"):
-        self.folder = Path(folder)
-        plain, secure, controller = free_ports(3)
-        self.address, self.secure_address = f"{HOST}:{plain}", f"{HOST}:{secure}"
-        self.certificate = self.folder / "broker.pem"
-        self.process = self.admin = None
-        self._names = itertools.count()
-        self._java = ["java", f"-Xmx{heap}", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
-        self._java += ["-cp", self._resolve_jars()]
-        self._properties = self.folder / "server.properties"
-        self._properties.write_text(self._configuration(controller))
-        self._make_certificate()
-        logins = [
-            f"--add-scram=SCRAM-SHA-{bits}=[name={user},password={password}]"
-            for user, password in PASSWORDS.items()
-            for bits in (256, 512)
-        ]
-        tool = ["kafka.tools.StorageTool", "format", "-t", "c3RyZWFtb2QtdGVzdHMtMQ"]
-        _run(*self._java, *tool, "-c", self._properties, *logins)
+class _Kafka:
+    """What a test does with a broker or a cluster, which has an `address` and an `admin`."""
 
-    def __enter__(self):
-        try:
-            self.start()
-        except BaseException:
-            self.kill()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.kill()
-
-    def start(self):
-        output = self.folder / "broker.log"
-        with output.open("ab") as log:
-            command = [*self._java, "kafka.Kafka", self._properties]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
-
-        def answers():
-            assert self.process.poll() is None, output.read_text()[-3000:]
-            with suppress(errors.KafkaError, OSError):
-                socket.create_connection(self.address.split(":")).close()
-                return KafkaAdminClient(bootstrap_servers=self.address, bootstrap_timeout_ms=5000)
-
-        self.admin = eventually(answers, "the broker to start")
-
-    def kill(self):
-        if self.admin:
-            self.admin.close()
-        if self.process:
-            self.process.kill()
-            self.process.wait()
+    _names = itertools.count()
 
     def name(self, stem):
         """A name that no other test has."""
@@ -102,7 +56,7 @@ class Broker:
         return name
 
     def producer(self, **config):
-        return closing(KafkaProducer(bootstrap_servers=self.address, linger_ms=5, **config))
+        return closing(KafkaProducer(bootstrap_servers=self.address, **{"linger_ms": 5} | config))
 
     def write(self, topic, values, partition=0, keys=None, **config):
         with self.producer(**config) as producer:
@@ -124,6 +78,8 @@ class Broker:
 
     def committed(self, group):
         """The group's offsets, added up."""
+        # The client would go on asking a coordinator that has died.
+        self.admin._manager.cluster._coordinators.clear()
         with suppress(errors.KafkaError):
             return sum(at.offset for at in self.admin.list_group_offsets(group)[group].values())
 
@@ -135,31 +91,85 @@ class Broker:
                 return described["members"]
         return []
 
-    def _resolve_jars(self):
-        pom, found = Path(__file__).with_name("broker-pom.xml"), self.folder / "classpath"
-        _run(
-            "mvn", "-B", "-q", "-f", pom, "dependency:build-classpath", f"-Dmdep.outputFile={found}"
-        )
-        return found.read_text()
 
-    def _make_certificate(self):
-        store = ["-keystore", self.folder / "broker.p12", "-storepass", "keystore"]
-        subject = ["-dname", "CN=broker", "-ext", f"san=ip:{HOST}", "-keyalg", "EC"]
-        _run("keytool", "-genkeypair", *store, *subject)
-        _run("keytool", "-exportcert", *store, "-rfc", "-file", self.certificate)
+class Broker(_Kafka):
+    def __init__(self, folder, heap="384m", node=1, ports=None, settings=""):
+        """`ports` has four for each node of the cluster."""
+        self.folder, self.node = Path(folder), node
+        self._addresses = [f"{HOST}:{port}" for port in ports or free_ports(4)]
+        own = self._addresses[4 * node - 4 :][:4]
+        controller, self.address, self.secure_address, self.mutual_address = own
+        self.certificate = self.folder / "broker.pem"
+        self.client_certificate = self.folder / "client.pem"
+        self.client_key = self.folder / "client.key"
+        self.process = self.admin = None
+        self._java = ["java", f"-Xmx{heap}", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        self._java += ["-cp", _jars()]
+        self._properties = self.folder / "server.properties"
+        self._properties.write_text(self._configuration(controller) + settings)
+        make_certificate("broker", self.certificate, self.folder / "broker.key")
+        make_certificate("client", self.client_certificate, self.client_key)
+        both = (self.folder / "broker.key").read_text() + self.certificate.read_text()
+        (self.folder / "keystore.pem").write_text(both)
+        logins = [
+            f"--add-scram=SCRAM-SHA-{bits}=[name={user},password={password}]"
+            for user, password in PASSWORDS.items()
+            for bits in (256, 512)
+        ]
+        tool = ["kafka.tools.StorageTool", "format", "-t", "c3RyZWFtb2QtdGVzdHMtMQ"]
+        _run(*self._java, *tool, "-c", self._properties, *logins)
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        self.launch()
+        self.wait_to_answer()
+
+    def launch(self):
+        with (self.folder / "broker.log").open("ab") as log:
+            command = [*self._java, "kafka.Kafka", self._properties]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+
+    def wait_to_answer(self):
+        def answers():
+            assert self.process.poll() is None, (self.folder / "broker.log").read_text()[-3000:]
+            with suppress(errors.KafkaError, OSError):
+                socket.create_connection(self.address.split(":")).close()
+                return KafkaAdminClient(bootstrap_servers=self.address, bootstrap_timeout_ms=5000)
+
+        self.admin = eventually(answers, "the broker to start")
+
+    def kill(self):
+        if self.admin:
+            self.admin.close()
+            self.admin = None
+        if self.process:
+            self.process.kill()
+            self.process.wait()
 
     def _configuration(self, controller):
         clients = f"PLAINTEXT://{self.address},SASL_SSL://{self.secure_address}"
+        clients += f",SSL://{self.mutual_address}"
+        voters = ",".join(f"{n}@{at}" for n, at in enumerate(self._addresses[::4], 1))
         users = " ".join(f'user_{user}="{password}"' for user, password in PASSWORDS.items())
         login, security = "listener.name.sasl_ssl", "org.apache.kafka.common.security"
         return f"""
 process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@{HOST}:{controller}
+node.id={self.node}
+controller.quorum.voters={voters}
 controller.listener.names=CONTROLLER
-listeners={clients},CONTROLLER://{HOST}:{controller}
+listeners={clients},CONTROLLER://{controller}
 advertised.listeners={clients}
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL,CONTROLLER:PLAINTEXT
 log.dirs={self.folder / "data"}
 log.cleaner.dedupe.buffer.size=4000000
 log.cleaner.backoff.ms=500
@@ -172,16 +182,95 @@ transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
-ssl.keystore.location={self.folder / "broker.p12"}
-ssl.keystore.type=PKCS12
-ssl.keystore.password=keystore
+ssl.keystore.location={self.folder / "keystore.pem"}
+ssl.keystore.type=PEM
+listener.name.ssl.ssl.client.auth=required
+listener.name.ssl.ssl.truststore.location={self.client_certificate}
+listener.name.ssl.ssl.truststore.type=PEM
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
 {login}.plain.sasl.jaas.config={security}.plain.PlainLoginModule required {users};
 {login}.scram-sha-256.sasl.jaas.config={security}.scram.ScramLoginModule required;
 {login}.scram-sha-512.sasl.jaas.config={security}.scram.ScramLoginModule required;
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
-super.users=User:ANONYMOUS;User:admin
+super.users=User:ANONYMOUS;User:admin;User:CN=client
 """
+
+
+class Cluster(_Kafka):
+    """Three nodes. Kafka's own default of one replica is left for topics that name no number."""
+
+    _SETTINGS = """
+offsets.topic.replication.factor=3
+min.insync.replicas=2
+auto.leader.rebalance.enable=false
+broker.heartbeat.interval.ms=500
+broker.session.timeout.ms=4000
+"""
+
+    def __init__(self, folder):
+        ports, self.nodes = free_ports(12), {}
+        for node in (1, 2, 3):
+            (own := folder / str(node)).mkdir()
+            self.nodes[node] = Broker(own, "256m", node, ports, self._SETTINGS)
+        self.address = ",".join(node.address for node in self.nodes.values())
+
+    def __enter__(self):
+        try:
+            for step in (Broker.launch, Broker.wait_to_answer):
+                for node in self.nodes.values():
+                    step(node)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for node in self.nodes.values():
+            node.kill()
+
+    @property
+    def admin(self):
+        return next(node.admin for node in self.nodes.values() if node.admin)
+
+    def topic(self, stem="in", partitions=1):
+        name = self.name(stem)
+        self.admin.create_topics({name: {"num_partitions": partitions, "replication_factor": 3}})
+        self.wait_for_replicas(name)
+        return name
+
+    def partitions(self, topic):
+        with suppress(errors.KafkaError):
+            found = self.admin.describe_topics([topic])[0]["partitions"]
+            return sorted(found, key=lambda part: part["partition_index"])
+        return []
+
+    def wait_for_replicas(self, *topics):
+        def in_sync(topic):
+            return {len(part["isr_nodes"]) for part in self.partitions(topic)} == {3}
+
+        eventually(lambda: all(map(in_sync, topics)), "three replicas in sync")
+
+    def leader(self, topic):
+        """The node that leads the first partition."""
+        return self.nodes[eventually(lambda: self.partitions(topic), "metadata")[0]["leader_id"]]
+
+
+def make_certificate(name, certificate, key):
+    """A self-signed one, for loopback."""
+    kind = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    subject = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{HOST}"]
+    _run("openssl", "req", "-x509", *kind, *subject, "-out", certificate, "-keyout", key)
+
+
+@cache
+def _jars():
+    pom = Path(__file__).with_name("broker-pom.xml")
+    with TemporaryDirectory() as folder:
+        found = Path(folder, "classpath")
+        _run(
+            "mvn", "-B", "-q", "-f", pom, "dependency:build-classpath", f"-Dmdep.outputFile={found}"
+        )
+        return found.read_text()
 
 
 def _run(*command):

@@ -8,8 +8,10 @@ from kafka import errors
 
 from streamod.daemon.ports import Messages
 from streamod.errors import StreamodError
+from streamod.outcome import Rejection
 from streamod.state.position import name_of
 from streamod_adapters.kafka.clients import Clients, explain, topic_partition
+from streamod_adapters.kafka.salvage import Lost, Salvaging
 
 log = logging.getLogger("streamod")
 
@@ -20,9 +22,9 @@ class Fetcher:
     def __init__(self, clients: Clients) -> None:
         # With no reset policy, the client tells us of a gap instead of jumping it in silence.
         self._consumer = clients.consumer(auto_offset_reset="none")
+        self._consumer._fetcher.PartitionRecords = Salvaging
         # The next offset of each partition being read.
         self.offsets: dict[tuple[str, int], int] = {}
-        self._unreadable: set[tuple[str, int]] = set()
 
     def add(self, partition: tuple[str, int], offset: int) -> None:
         self.offsets[partition] = offset
@@ -38,14 +40,16 @@ class Fetcher:
         for (topic, number), records in self._poll(timeout).items():
             partition = topic, number
             self.offsets[partition] = records[-1].offset + 1
-            self._unreadable.discard(partition)
             values = list(map(_VALUE, records))
+            rejections = []
             if None in values:
+                lost = (record for record in records if isinstance(record, Lost))
+                rejections = [Rejection(one.offset, "malformed", one.why, b"") for one in lost]
                 # A tombstone marks a key as deleted, and is no record.
                 records = [record for record in records if record.value is not None]
                 values = list(map(_VALUE, records))
             keys, offsets = list(map(_KEY, records)), list(map(_OFFSET, records))
-            batches.append(Messages(partition, values, keys, offsets))
+            batches.append(Messages(partition, values, keys, offsets, rejections))
         return batches
 
     def passed(self, partition: tuple[str, int]) -> int:
@@ -65,14 +69,14 @@ class Fetcher:
         except errors.LogTruncationError as error:
             for part, safe in error.divergent_offsets.items():
                 self._rewind(part, safe and safe.offset)
-        except errors.CorruptRecordError as error:
-            self._pass_over(error)
         except errors.KafkaError as error:
             if not isinstance(error, errors.RetriableError):
                 raise StreamodError(f"cannot read from Kafka: {explain(error)}") from None
         return {}
 
     def _rewind(self, part: Any, offset: int | None) -> None:
+        if part not in self.offsets:
+            return  # The client found the gap before the partition was taken away.
         log.warning(
             "%s no longer has offset %d: its messages expired unread, or it was cut back or made "
             "anew. Reading on from %s",
@@ -84,17 +88,3 @@ class Fetcher:
             self._consumer.seek_to_beginning(part)
         else:
             self._consumer.seek(part, offset)
-
-    def _pass_over(self, error: Exception) -> None:
-        """Step an offset at a time to the end of a batch that the client cannot decode."""
-        # The error does not name the partition.
-        batch = self._consumer._fetcher._next_partition_records
-        if batch is None:
-            raise StreamodError(f"cannot read from Kafka: {explain(error)}")
-        part = batch.topic_partition
-        offset = self.passed(part)
-        if part not in self._unreadable:
-            self._unreadable.add(part)
-            log.warning("%s: skipping a corrupt batch from offset %d on", name_of(part), offset)
-        batch.drain()
-        self._consumer.seek(part, offset + 1)
