@@ -7,10 +7,14 @@ from support.copies import Deployment
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
+def tools():
     if missing := missing_tools():
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up(f"a real Kafka broker needs {' and '.join(missing)} on the PATH")
+
+
+@pytest.fixture(scope="session")
+def broker(tools, tmp_path_factory):
     with Broker(tmp_path_factory.mktemp("broker")) as running:
         yield running
 

@@ -1,12 +1,14 @@
 """TLS, logins and rights, and what is said when one is wrong."""
 
+import subprocess
+
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
 from streamod.errors import StreamodError
 from streamod.settings import make_settings
 from streamod_adapters.kafka import connect
-from support.broker import HOST, PASSWORDS, eventually, free_ports
+from support.broker import HOST, PASSWORDS, eventually, free_ports, make_certificate
 from support.copies import readings
 
 pytestmark = pytest.mark.kafka
@@ -82,6 +84,32 @@ def test_documented_rights_are_enough_and_no_password_is_shown(broker, deploy, t
     member = deployment.run_through(3000)
     assert member.printed() == deployment.sent() != []
     assert "s3cret" not in outsider.said() + member.said()
+
+
+def test_client_certificate_is_enough_to_run(broker, deploy, topic):
+    files = ["--kafka-cert", broker.client_certificate, "--kafka-key", broker.client_key]
+    deployment = deploy(
+        topic, "--kafka-ca", broker.certificate, *files, address=broker.mutual_address
+    )
+    assert deployment.run_through(3000).printed() == deployment.sent() != []
+
+
+def test_client_certificate_that_is_locked_missing_or_unknown(broker, topic, tmp_path):
+    def attempt_with(certificate, key, *options):
+        values = {"kafka_cert": certificate, "kafka_key": key, "kafka_option": options}
+        nobody = dict.fromkeys(("kafka_user", "kafka_password"))
+        return attempt(broker, topic, kafka=broker.mutual_address, **nobody, **values)
+
+    locked = tmp_path / "locked.key"
+    lock = ["openssl", "pkey", "-aes256", "-passout", "pass:1234"]
+    subprocess.run([*lock, "-in", broker.client_key, "-out", locked], check=True)
+    assert attempt_with(broker.client_certificate, locked, "ssl_password=1234") is None
+    assert "ssl_password" in attempt_with(broker.client_certificate, locked)
+    stranger = tmp_path / "stranger.pem", tmp_path / "stranger.key"
+    make_certificate("client", *stranger)
+    for files in ((None, None), stranger):
+        said = attempt_with(*files, "bootstrap_timeout_ms=2000")
+        assert "client certificate" in said and "--kafka-cert" in said
 
 
 def test_wrong_topic(broker, topic):

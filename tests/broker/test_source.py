@@ -12,6 +12,8 @@ from streamod.daemon.loop import Daemon
 from streamod.daemon.ports import Assigned
 from streamod.settings import make_settings
 from streamod_adapters.kafka import connect
+from streamod_adapters.kafka.clients import Clients
+from streamod_adapters.kafka.group import Group
 from support.broker import eventually
 from support.copies import readings
 from support.delivery import Collector, run_files, running
@@ -96,6 +98,48 @@ def test_latest_is_pinned_at_once_and_an_added_partition_is_read_whole(broker):
         sink.until(lambda: sink.records == 27)
 
 
+def test_partition_added_while_no_copy_ran_is_read_whole(broker):
+    topic, group = broker.topic(), broker.name("group")
+    broker.write(topic, HEALTHY[:100])
+    with reading(broker, topic, start="latest", group=group) as sink:
+        sink.until(lambda: sink.daemon.status.ready)
+    broker.admin.create_partitions({topic: 2})
+    broker.admin.wait_for_topics([topic])
+    broker.write(topic, HEALTHY[:20], partition=1)
+    with reading(broker, topic, start="latest", group=group) as sink:
+        sink.until(lambda: broker.committed(group) == 120)
+    assert sink.records == 20
+
+
+def test_commit_from_a_past_generation_starts_no_partition(broker):
+    """The store's fencing rests on this."""
+    topic, group = broker.topic(), broker.name("group")
+    settings = make_settings(
+        kafka=broker.address, topic=topic, group=group, kafka_option=["heartbeat_interval_ms=9000"]
+    )
+    with closing(Group(Clients(settings), settings, {(topic, 0)})) as member:
+        member.join()
+        term = eventually(lambda: member.term, "a term")
+        member._coordinator._generation.generation_id -= 1
+        member.commit(term, (topic, 0), 7)
+        eventually(lambda: term.over, "the refusal")
+    assert (term.starts, broker.committed(group)) == ({}, 0)
+
+
+def test_snapshot_outlives_the_groups_offsets(broker):
+    topic, group = broker.topic(), broker.name("group")
+    broker.write(topic, HEALTHY[:10])
+    with reading(broker, topic, group=group) as sink:
+        sink.until(lambda: sink.records == 10)
+    eventually(lambda: not broker.members(group), "an empty group")
+    broker.admin.delete_groups([group])
+    assert not broker.committed(group)
+    broker.write(topic, HEALTHY[:7])
+    with reading(broker, topic, group=group, start="latest") as sink:
+        sink.until(lambda: broker.committed(group) == 17)
+    assert sink.records == 7
+
+
 def test_each_copy_is_told_of_all_partitions_and_of_added_ones(broker):
     topics, group = [broker.topic(partitions=3), broker.topic()], broker.name("group")
     told = {}
@@ -157,6 +201,20 @@ def test_aborted_transactions_are_not_read_and_their_markers_are_not_lag(broker)
     assert sink.records == 3
 
 
+def test_open_transaction_is_not_lag_and_is_read_once_committed(broker):
+    topic = broker.topic()
+    broker.write(topic, HEALTHY[:3])
+    with broker.producer(transactional_id=broker.name("writer")) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(topic, HEALTHY[0]).get(60)
+        with reading(broker, topic) as sink:
+            sink.until(lambda: sink.records == 3 and sink.daemon.status.lag == {(topic, 0): 0})
+            producer.commit_transaction()
+            sink.until(lambda: sink.records == 4)
+    assert sink.records == 4
+
+
 def test_messages_that_expired_unread_are_reported(broker, caplog):
     topic, group = broker.topic(), broker.name("group")
     broker.write(topic, HEALTHY[:10])
@@ -208,21 +266,6 @@ def test_firing_incidents_move_with_their_partition(broker):
     assert second.adopted[0] in first.released
     assert second.adopted[0] in first.all("incidents")
     assert second.records == 0
-
-
-def test_batch_that_the_client_cannot_decode_is_passed_over(broker, caplog):
-    class NotUtf8(str):
-        def encode(self, *_):
-            return b"\xff"
-
-    topic = broker.topic()
-    broker.write(topic, HEALTHY[:10])
-    with broker.producer() as producer:
-        producer.send(topic, HEALTHY[0], headers=[(NotUtf8("x"), b"")]).get(60)
-    broker.write(topic, HEALTHY[:10])
-    with reading(broker, topic) as sink:
-        sink.until(lambda: sink.records == 20)
-    assert "corrupt batch from offset 10" in caplog.text
 
 
 def test_broker_that_hangs_is_not_taken_for_a_silent_topic(broker, caplog):

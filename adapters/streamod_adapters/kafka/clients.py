@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
@@ -96,6 +97,12 @@ class Clients:
             )
         if all("time" in text.lower() for text in _failures.recent.copy()):
             return "there was no answer"
+        if protocol == "SSL":
+            # Under TLS 1.3, a client's handshake is over before its certificate is judged.
+            return (
+                "the connection was closed after the TLS handshake. This port may need a client "
+                "certificate that it trusts (--kafka-cert), or a login (--kafka-user)"
+            )
         return (
             f"the connection was closed. Is this a Kafka port for {protocol}? "
             "See --kafka-tls, --kafka-user and --kafka-cert"
@@ -130,8 +137,13 @@ def produce(producer: Any, topic: str, letters: list[Letter]) -> list[Any]:
 
 
 def refresh_metadata(consumer: Any, timeout_ms: int) -> None:
-    """Ask for the subscribed topics only. The public way asks for all, and has no time limit."""
-    consumer._net.run(consumer._manager.wait_for, consumer._cluster.request_update(), timeout_ms)
+    """Learn of new partitions and leaders, if a broker answers in time.
+
+    The client's `end_offsets` does not do so by itself when a broker says that it leads no more.
+    """
+    with suppress(errors.KafkaError):
+        update = consumer._cluster.request_update()
+        consumer._net.run(consumer._manager.wait_for, update, timeout_ms)
 
 
 def close_producer(producer: Any) -> None:

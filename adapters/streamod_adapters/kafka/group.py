@@ -22,6 +22,7 @@ Part = tuple[str, int]
 _TICK_SECONDS = 0.05
 _LAG_SECONDS = 1.0
 _REQUEST_MS = 3000
+_PAUSE_MS = 200
 # How long a rebalance waits for the daemon to save the partitions that it gives up.
 _RELEASE_SECONDS = 8.0
 _CLOSE_SECONDS = 5.0
@@ -51,6 +52,7 @@ class Group:
         self.failure: Exception | None = None
         self._settings, self._known = settings, known
         self._seen = set(known)
+        self._original: dict[str, int] = {}
         self._consumer = clients.consumer(group_id=settings.group)
         # The public `poll` can drop a join that ends between two calls, and runs its listeners
         # where nothing can be committed. So we drive the coordinator that it wraps.
@@ -87,7 +89,8 @@ class Group:
                     said = StreamodError(f"cannot work in the group {group}: {explain(error)}")
                     self.failure = said if isinstance(error, errors.KafkaError) else error
                     break
-                self._closing.wait(4 * _TICK_SECONDS)
+                refresh_metadata(self._consumer, _PAUSE_MS)
+                self._closing.wait(_PAUSE_MS / 1000)
         with suppress(errors.KafkaError):
             self._commit_requested(0)
         with suppress(errors.KafkaError):
@@ -158,10 +161,12 @@ class Group:
             for partition, offset in self._uncommitted.items()
         }
         self._uncommitted.update(offsets)
-        self._consumer.commit(
-            {topic_partition(part): OffsetAndMetadata(at, "", -1) for part, at in offsets.items()},
-            _REQUEST_MS,
-        )
+        notes = {part: str(self._original_partitions(part[0])) for part in offsets}
+        commits = {
+            topic_partition(part): OffsetAndMetadata(at, notes[part], -1)
+            for part, at in offsets.items()
+        }
+        self._consumer.commit(commits, _REQUEST_MS)
         self._uncommitted.clear()
         self.term.starts = offsets | self.term.starts
 
@@ -169,11 +174,22 @@ class Group:
         part = topic_partition(partition)
         offset: Any = self._consumer.committed(part, timeout_ms=_REQUEST_MS)
         if offset is None:
-            # All of a partition that was added while we ran is new.
-            latest = self._settings.start == "latest" and partition in self._known
+            # All of a partition that was added since the group began is new.
+            added = partition[1] >= self._original_partitions(partition[0])
+            latest = self._settings.start == "latest" and not added
             find = self._consumer.end_offsets if latest else self._consumer.beginning_offsets
             offset = find([part], _REQUEST_MS)[part]
         return int(offset)
+
+    def _original_partitions(self, topic: str) -> int:
+        """How many the topic had when the group first read it. Every commit hands this on."""
+        if topic not in self._original:
+            first = topic_partition((topic, 0))
+            commit = self._consumer.committed(first, metadata=True, timeout_ms=_REQUEST_MS)
+            note = (commit and commit.metadata) or ""
+            now = sum(name == topic for name, _ in self._known)
+            self._original[topic] = int(note) if note.isdecimal() else now
+        return self._original[topic]
 
 
 def _may_pass(error: Exception) -> bool:

@@ -17,13 +17,21 @@ from msgspec import Struct
 
 from streamod.errors import StreamodError
 from streamod.state.position import Partition, name_of
-from streamod_adapters.kafka.clients import Clients, Letter, close_producer, explain, produce
+from streamod_adapters.kafka.clients import (
+    Clients,
+    Letter,
+    close_producer,
+    explain,
+    produce,
+    refresh_metadata,
+)
 from streamod_adapters.kafka.topics import StateLayout
 
 # The partition that lists the snapshots. Chunks go to the others, so that it is quick to read.
 _INDEX = 0
 _STAGES = ("begun", "done")
 _RETRY_SECONDS = 1.0
+_METADATA_MS = 3000
 
 
 class _Version(NamedTuple):
@@ -125,6 +133,7 @@ class TopicStore:
     def _read(self, prefix: str, version: _Version) -> bytes | None:
         entry = self._entries[prefix][version]
         part = TopicPartition(self._layout.topic, entry.partition)
+        refresh_metadata(self._consumer, _METADATA_MS)
         end = self._consumer.end_offsets([part])[part]
         keys = [_key(prefix, version, number) for number in range(entry.chunks)]
         missing, chunks = set(keys), {}

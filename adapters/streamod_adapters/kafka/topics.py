@@ -1,8 +1,9 @@
 """Checks the topics at start, and creates those that streamod writes."""
 
 import logging
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from kafka import errors
@@ -15,6 +16,7 @@ from streamod_adapters.kafka.clients import Clients, explain
 log = logging.getLogger("streamod")
 
 _CHUNK_BYTES = 2**19
+_CREATE_SECONDS = 30.0
 _STATE_TOPIC = {
     "num_partitions": 8,
     "configs": {
@@ -39,6 +41,8 @@ class Topics:
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
         self._admin = clients.admin()
+        # New topics get as many as the input has. A broker's default is often 1, even in a cluster.
+        self._replicas = 1
 
     def to_read(self, names: Sequence[str]) -> set[tuple[str, int]]:
         """These topics' partitions."""
@@ -49,7 +53,9 @@ class Topics:
                 if topic is None:
                     near = suggest(name, self._admin.list_topics())
                     raise UsageError(f"Kafka at {self._clients.address} has no topic {name}{near}")
-            partitions |= {(name, part["partition_index"]) for part in topic["partitions"]}
+            for part in topic["partitions"]:
+                partitions.add((name, part["partition_index"]))
+                self._replicas = max(self._replicas, len(part["replica_nodes"]))
         return partitions
 
     def to_write(self, name: str) -> None:
@@ -78,17 +84,22 @@ class Topics:
         with self._explained(f"write to the topic {name}"):
             if topic := self._describe(name, *rights):
                 return topic
+        if self._replicas > 1:
+            recipe = recipe | {"replication_factor": self._replicas}
         with self._explained(f"create the topic {name}, which does not exist"):
             try:
                 self._admin.create_topics({name: recipe})
                 log.info("created the topic %s", name)
             except errors.TopicAlreadyExistsError:
                 pass  # Another copy was quicker.
-            self._admin.wait_for_topics([name], 30_000)
-            topic = self._describe(name, *rights)
-            if topic is None:
-                raise errors.UnknownTopicOrPartitionError
-            return topic
+            # Each answer may come from another broker, and they do not all hear of it at once.
+            deadline = time.monotonic() + _CREATE_SECONDS
+            while time.monotonic() < deadline:
+                with suppress(errors.LeaderNotAvailableError):
+                    if topic := self._describe(name, *rights):
+                        return topic
+                time.sleep(0.1)
+            raise errors.UnknownTopicOrPartitionError
 
     def _describe(self, name: str, *rights: str) -> dict[str, Any] | None:
         topic: dict[str, Any] = self._admin.describe_topics([name])[0]
