@@ -23,6 +23,7 @@ from streamod.detection import calibration, masking, window
 from streamod.detection.auto import lens, links, scales, signals
 from streamod.detection.auto import snapshot as auto
 from streamod.incidents import flapping
+from streamod.judges.blips import Blips
 from streamod.judges.routine import Routine
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
@@ -54,6 +55,7 @@ WITHOUT = {
     "a budget in event time": [patch.object(calibration, "depth_for", lambda gap: 13.8)],
     "holding outliers out": _set(masking, _HOLD=0, DETACHED=math.inf),
     "routines": [patch.object(Routine, "covers", lambda *args, **_: False)],
+    "letting blips off": [patch.object(Blips, "covers", lambda *args: False)],
     "damping flaps": _set(flapping, _MAX_FLAPS=0),
 }
 

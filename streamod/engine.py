@@ -21,7 +21,7 @@ from streamod.incidents.silence import SHORTEST_SILENCE, Pauses, silence
 from streamod.keys.memory import EPOCH, KEYS_SHARE, Memory
 from streamod.keys.ordering import ScoreQueue
 from streamod.keys.series import Series
-from streamod.keys.split import keys_of, split_by_key
+from streamod.keys.split import keys_of
 from streamod.outcome import Health, Incident, Outcome, Reason
 from streamod.parsing.records import Records, join_records, whole
 from streamod.settings import Settings
@@ -189,28 +189,14 @@ class Engine:
         self, rows: Rows, keys: Texts | None, sizes: Ints, outcome: Outcome
     ) -> None:
         """Route the rows, stopping at each record after which memory is to be checked."""
-        state, memory, start = self.state, self.state.memory, 0
-
-        def split(count: int) -> dict[str | None, Rows]:
-            part = slice(start, start + count)
-            some = rows if count == len(rows) else rows[part]
-            return split_by_key(some, None if keys is None else keys[part])
-
-        while start < len(rows):
-            messages = None if rows.messages is None else rows.messages[start:]
-            costs = memory.costs(sizes[start:], messages, self._budget)
-            by_key = split(most := memory.affordable(costs, self._budget))
-            for key, own in by_key.items():
-                series = state.series.get(key) or Series(0)
-                for seq, cost in memory.widening(series, own, state.schema.number_names):
-                    costs[seq - state.seq - 1] += cost
-            count = memory.affordable(costs, self._budget)
-            times = rows.times[start : start + count]
-            self._route_keys(by_key if count == most else split(count), times, outcome)
-            memory.spent += int(costs[:count].sum())
-            if state.seq % EPOCH == 0 or memory.due(self._budget):
+        state, names = self.state, self.state.schema.number_names
+        while len(rows):
+            count, by_key = state.memory.admit(rows, keys, sizes, state.series, names, self._budget)
+            self._route_keys(by_key, rows.times[:count], outcome)
+            if state.seq % EPOCH == 0 or state.memory.due(self._budget):
                 self._tidy()
-            start += count
+            rows, sizes = rows[count:], sizes[count:]
+            keys = None if keys is None else keys[count:]
 
     def _tidy(self) -> None:
         """Let go of fields that have fallen out of use, and of what there is no room for."""
@@ -233,12 +219,12 @@ class Engine:
                 series = state.series[key] = Series(int(own.seqs[0]))
             own = series.narrow(own, state.schema.number_names, places)
             if series.judges is None:
-                held, own = own[: WARM_UP - series.count], own[WARM_UP - series.count :]
-                series.hold(held)
+                held = series.hold(own, WARM_UP - series.count)
                 self._count(series, held)
-                if series.count == WARM_UP:
-                    woken = series.wake(state.memory.window_limit)
-                    sightings += self._judge(key, series, woken, series.last_seq, outcome)
+                if series.count < WARM_UP:
+                    continue
+                woken, own = series.wake(state.memory.window_limit), own[len(held) :]
+                sightings += self._judge(key, series, woken, series.last_seq, outcome)
             if len(own):
                 self._count(series, own)
                 sightings += self._judge(key, series, own, 0, outcome)

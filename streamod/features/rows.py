@@ -41,10 +41,10 @@ class Rows(Struct):
     def text(self, row: int) -> bytes:
         return self.raw[int(self.raw_rows[row])]
 
-    def detached(self) -> "Rows":
-        """A copy that does not keep the rest of its batch in memory."""
-        rows = np.arange(len(self))
-        raw = [self.raw[row] for row in self.raw_rows.tolist()]
+    def detached(self, most: int) -> "Rows":
+        """A copy of the first rows that does not keep the rest of its batch in memory."""
+        rows = np.arange(min(len(self), most))
+        raw = [self.raw[row] for row in self.raw_rows[:most].tolist()]
         return structs.replace(self[rows], raw=raw, raw_rows=rows)
 
 

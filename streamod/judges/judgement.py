@@ -32,7 +32,7 @@ class Judgement(Struct):
     # Values that a limit folded away, by the limit's name.
     folded: Counter[str] = field(default_factory=Counter)
 
-
-def excused(score: float) -> float:
-    """The score of an outlier that is let off. It keeps its order, below 1."""
-    return score / (1 + score)
+    def excuse(self, row: int) -> None:
+        """Let an outlier off. Its score keeps its order, below 1."""
+        self.findings.pop(row, None)
+        self.scores[row] /= 1 + self.scores[row]

@@ -9,7 +9,7 @@ from streamod.arrays import Floats, Ints
 from streamod.detection.detector import WindowDetector
 from streamod.detection.verdicts import Blame, Explanation, Ranking
 from streamod.features.batch import Features
-from streamod.judges.judgement import Finding, Judgement, excused
+from streamod.judges.judgement import Finding, Judgement
 from streamod.outcome import Reason
 from streamod.settings import Settings
 from streamod.units import unit_of
@@ -45,7 +45,7 @@ class NumberJudge(Struct):
             if finding := _finding(explanation, values[at], names, spellings, settings):
                 judgement.findings[row] = finding
             else:
-                judgement.scores[row] = excused(judgement.scores[row])
+                judgement.excuse(row)
         for ranking in verdicts.rankings:
             ranking.row = int(rows[ranking.row])
         return judgement, verdicts.rankings

@@ -9,8 +9,9 @@ from streamod.detection.verdicts import Ranking
 from streamod.features.batch import Features
 from streamod.features.clock import Clock
 from streamod.features.rows import Rows
+from streamod.judges.blips import Blips
 from streamod.judges.events import EventJudge
-from streamod.judges.judgement import Judgement, excused
+from streamod.judges.judgement import Judgement
 from streamod.judges.numbers import NumberJudge
 from streamod.judges.routine import Routine
 from streamod.settings import Settings
@@ -20,6 +21,7 @@ class Judges(Struct):
     clock: Clock = field(default_factory=Clock)
     numbers: NumberJudge = field(default_factory=NumberJudge)
     events: EventJudge = field(default_factory=EventJudge)
+    blips: Blips = field(default_factory=Blips)
     routine: Routine = field(default_factory=Routine)
 
     def judge(
@@ -38,11 +40,14 @@ class Judges(Struct):
         batch = Features(clock, rows.numbers, names, rows.categories, rows.messages)
         judgement, rankings = self.numbers.judge(batch, rows.seqs, spellings, settings, learn)
         if settings.method == "auto":
+            for row, finding in sorted(judgement.findings.items()):
+                moment, score = (float(clock[row]), float(gaps[row])), float(judgement.scores[row])
+                if self.blips.covers(finding.subject, score, *moment, learn):
+                    judgement.excuse(row)
             judgement = _highest(judgement, self.events.judge(batch, settings, learn))
             for row, finding in sorted(judgement.findings.items()):
                 if self.routine.covers(finding, float(clock[row]), float(gaps[row]), learn):
-                    del judgement.findings[row]
-                    judgement.scores[row] = excused(judgement.scores[row])
+                    judgement.excuse(row)
         return judgement, rankings, gaps
 
     def detectors(self) -> tuple[WindowDetector, ...]:
@@ -52,7 +57,8 @@ class Judges(Struct):
         return self.numbers.detector.size(width) + self.events.pace.detector.size(1)
 
     def size(self, width: int) -> int:
-        return self.window_bytes(width) + self.events.size(width) + self.routine.size()
+        excuses = self.blips.size() + self.routine.size()
+        return self.window_bytes(width) + self.events.size(width) + excuses
 
 
 def _highest(one: Judgement, other: Judgement) -> Judgement:

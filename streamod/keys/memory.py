@@ -4,8 +4,6 @@ Sizes are estimated from the records alone, and checks fall on records that thos
 choose. So a replay cuts the same windows and drops the same keys.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 from msgspec import Struct
 
@@ -14,6 +12,7 @@ from streamod.detection.detector import WindowDetector
 from streamod.detection.window import FEWEST_KEPT, MAX_SLOW_WINDOW, WARM_UP
 from streamod.features.rows import Rows
 from streamod.keys.series import Series
+from streamod.keys.split import split_by_key
 
 # Fields are retired and memory is checked at every multiple of this many records, if no sooner.
 EPOCH = 65_536
@@ -28,6 +27,7 @@ _MESSAGE_BYTES = 4096
 _LEFT = 100
 # When memory is short, keys in their warm-up get this part of it.
 _WARMING_SHARE = 1 / 3
+_UNSEEN = Series(0)
 
 
 class Memory(Struct):
@@ -39,22 +39,33 @@ class Memory(Struct):
     # The records that every window is cut to, or 0 while there is no need.
     window_limit: int = 0
 
-    def costs(self, sizes: Ints, messages: Texts | None, budget: int) -> Ints:
-        """What each of the next records may add, as far as a check could possibly wait."""
-        rows = slice(self._credit(budget) // _RECORD_BYTES + 1)
-        costs = _RECORD_BYTES + _PLACE_BYTES * self.widest + _BYTES_A_BYTE * sizes[rows]
-        return costs if messages is None else costs + _MESSAGE_BYTES * present(messages[rows])
+    def admit(
+        self,
+        rows: Rows,
+        keys: Texts | None,
+        sizes: Ints,
+        series: dict[str | None, Series],
+        names: list[str],
+        budget: int,
+    ) -> tuple[int, dict[str | None, Rows]]:
+        """How many of the rows come before the next check, and those rows by key."""
+        credit = self._credit(budget)
+        costs = self._costs(rows, sizes, credit // _RECORD_BYTES + 1)
 
-    def widening(self, series: Series, own: Rows, names: list[str]) -> Iterable[tuple[int, int]]:
-        """The records that add a column to a window, each with what that takes."""
-        for row, _ in series.new_fields(own, names):
-            if (count := series.count + row) >= WARM_UP:
-                rows = min(count, self.window_limit or MAX_SLOW_WINDOW)
-                yield int(own.seqs[row]), _PLACE_BYTES * rows
+        def affordable() -> int:
+            return min(int(np.cumsum(costs).searchsorted(credit)) + 1, len(costs))
 
-    def affordable(self, costs: Ints, budget: int) -> int:
-        """How many of these records come before the next check."""
-        return min(int(np.cumsum(costs).searchsorted(self._credit(budget))) + 1, len(costs))
+        def split(count: int) -> dict[str | None, Rows]:
+            some = rows if count == len(rows) else rows[:count]
+            return split_by_key(some, None if keys is None else keys[:count])
+
+        by_key = split(most := affordable())
+        for key, own in by_key.items():
+            for seq, cost in self._widening(series.get(key) or _UNSEEN, own, names):
+                costs[seq - rows.seqs[0]] += cost
+        count = affordable()
+        self.spent += int(costs[:count].sum())
+        return count, by_key if count == most else split(count)
 
     def due(self, budget: int) -> bool:
         return self._credit(budget) == 0
@@ -96,6 +107,24 @@ class Memory(Struct):
         self.spent, self.held = 0, sum(sizes.values())
         self.widest = max((len(one.names) for one in series.values()), default=0)
         return before - len(series)
+
+    def _costs(self, rows: Rows, sizes: Ints, count: int) -> Ints:
+        """What each of the first rows may add to what is held."""
+        costs = _RECORD_BYTES + _PLACE_BYTES * self.widest + _BYTES_A_BYTE * sizes[:count]
+        if rows.messages is not None:
+            costs += _MESSAGE_BYTES * present(rows.messages[:count])
+        return costs
+
+    def _widening(self, series: Series, own: Rows, names: list[str]) -> list[tuple[int, int]]:
+        """The records that add a column to a window, each with what that takes."""
+        if len(series.names) == len(names) or series.count + len(own) <= WARM_UP:
+            return []
+        longest = self.window_limit or MAX_SLOW_WINDOW
+        return [
+            (int(own.seqs[row]), _PLACE_BYTES * min(series.count + row, longest))
+            for row, _ in series.new_fields(own, names)
+            if series.count + row >= WARM_UP
+        ]
 
     def _credit(self, budget: int) -> int:
         return max(max((budget - self.held) // 2, budget // 8) - self.spent, 0)

@@ -1,5 +1,7 @@
 """One key's records: its own fields, its warm-up and its judges."""
 
+import math
+
 import numpy as np
 from msgspec import Struct, structs
 
@@ -28,6 +30,8 @@ class Series(Struct):
         """The stream's number fields that these rows bring, each after its first row."""
         if len(self.names) == len(names):
             return []
+        if not self.names and not math.isnan(sum(rows.numbers[0].tolist())):
+            return [(0, name) for name in names]
         present, known = rows.numbers == rows.numbers, set(self.names)
         new = [at for at in present.any(axis=0).nonzero()[0].tolist() if names[at] not in known]
         firsts = present[:, new].argmax(axis=0).tolist() if new else []
@@ -41,13 +45,15 @@ class Series(Struct):
         own = rows.numbers.take(np.array([places[name] for name in self.names], int), axis=1)
         return structs.replace(rows, numbers=own)
 
-    def hold(self, rows: Rows) -> None:
-        held = rows.detached()
+    def hold(self, rows: Rows, most: int) -> Rows:
+        """Keep the first so many rows until the warm-up ends, and return them."""
+        held = rows.detached(most)
         self.waiting.append(held)
         if len(self.waiting) > _MAX_PARTS:
             self.waiting = [join_rows(self.waiting)]
         # A record's messages and categories are held beside its text.
         self.waiting_bytes += sum(2 * len(text) + _WAITING_BYTES for text in held.raw)
+        return held
 
     def wake(self, window_limit: int) -> Rows:
         """End the warm-up, and return the rows that have waited."""

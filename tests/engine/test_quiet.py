@@ -50,3 +50,22 @@ def test_sensitivity_orders_the_outliers():
     rows = records(ms=ms)
     low, usual, high = ({one.seq for one in run(rows, sensitivity=s).outliers} for s in (1, 5, 9))
     assert {7001} == low < usual < high
+
+
+def spiky_server(gap):
+    """A blip a day, each in another field and none at the hour of the last. Then two faults."""
+    columns = np.random.default_rng(0).normal(100, 1, (12, 14 * DAY))
+    for day in range(2, 12):
+        columns[day, day * DAY + 23 * day] += 40
+    columns[0, 12 * DAY + 100 : 12 * DAY + 110] += 40
+    columns[1, 13 * DAY + 100] += 400
+    return fired(run(records(gap, **{f"m{n}": column for n, column in enumerate(columns)})))
+
+
+def test_a_spiky_server_must_be_out_twice_running_or_far_out():
+    *blips, lasting, vast = spiky_server(gap=300)
+    assert (len(blips), lasting, vast) == (5, 12 * DAY + 101, 13 * DAY + 100)
+
+
+def test_one_odd_event_on_a_fast_stream_always_counts():
+    assert len(spiky_server(gap=2)) == 12
