@@ -57,7 +57,7 @@ class Scaling(NamedTuple):
     def apply(self, values: Floats) -> Floats:
         if values.ndim != 2 or values.shape[1] != len(self.centres):
             raise ValueError(f"expected rows of {len(self.centres)} values, not {values.shape}")
-        return _coordinates(np.require(values, np.float64, ["C", "W"]), self.centres, self.units)
+        return to_coordinates(np.require(values, np.float64, ["C", "W"]), self.centres, self.units)
 
 
 @lru_cache(maxsize=64)
@@ -96,7 +96,7 @@ def _spreads(values: Floats, centres: Floats, caps: Floats) -> Floats:
 
 
 @kernel
-def _coordinates(values: Floats, centres: Floats, units: Floats) -> Floats:
+def to_coordinates(values: Floats, centres: Floats, units: Floats) -> Floats:
     points = np.empty(values.shape)
     for row in range(len(values)):
         for column in range(len(centres)):

@@ -37,12 +37,12 @@ def arrival_factors(
     factors = np.ones(len(points))
     window = graph.tree, graph.neighbors, densities
     cost = search_cost(graph.tree, graph.k)
-    in_parallel(_factors, len(points), cost, *window, points, found, is_lof, factors)
+    in_parallel(ratios, len(points), cost, *window, points, found, is_lof, factors)
     return factors
 
 
 @kernel
-def _factors(
+def ratios(
     tree: Tree,
     window: Neighbors,
     densities: Densities,

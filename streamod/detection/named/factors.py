@@ -20,7 +20,7 @@ def fnod(graph: Graph, found: Neighbors, wanted: Flags) -> Floats:
     """The FNOD of the `wanted` rows of `found`: the window's own neighbours, or arrivals'."""
     factors = np.zeros(len(wanted))
     own = found is graph.neighbors
-    in_parallel(_fnod, len(wanted), graph.k**2, graph.neighbors, found, own, wanted, factors)
+    in_parallel(fluctuations, len(wanted), graph.k**2, graph.neighbors, found, own, wanted, factors)
     return factors
 
 
@@ -71,7 +71,7 @@ def _rank(window: Neighbors, other: int, square: float, index: int) -> int:
 
 
 @kernel
-def _fnod(
+def fluctuations(
     window: Neighbors,
     found: Neighbors,
     own: bool,

@@ -1,25 +1,26 @@
 """One rescoring of a window by FNOD, INFLOF or LOF, and the scoring of arrivals against it."""
 
 import math
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from streamod.arrays import Floats, Indices, Ints
+from streamod.compiled import specialized
 from streamod.detection.calibration import fence
 from streamod.detection.named import factors as definitions
 from streamod.detection.named.arrivals import Densities, arrival_factors
 from streamod.detection.named.graph import Graph
 from streamod.detection.named.pruning import prune
+from streamod.detection.named.scores import Yardstick, score_one, to_scores
 from streamod.detection.scaling import spread_out
 from streamod.neighbors import Neighbors, search
 from streamod.settings.detection import Detection
 
 _CALIBRATION_SAMPLE = 16_384
-# The score of what would be an outlier, were its change not too small to matter.
-_ALMOST = 0.99
 _WILDEST = 10
 
 
@@ -29,8 +30,7 @@ class Rescored:
 
     graph: Graph
     method: str
-    # Where a score is 1: an INFLOF or LOF, or the d(p) of a point whose FNOD is zero.
-    threshold: float
+    yardstick: Yardstick
     # NaN where pruned.
     factors: Floats
 
@@ -57,12 +57,14 @@ class Rescored:
         ordered = np.full(len(known) * len(kept) // len(measured), sizes[known].min())
         ordered[-len(known) :] = np.sort(sizes[known])
         threshold = _threshold(ordered, _healthy_ratio(graph.neighbors, known), settings)
-        return cls(graph, settings.method, threshold, np.where(kept, factors, np.nan))
+        is_fnod = settings.method == "fnod"
+        yardstick = Yardstick(is_fnod, threshold, graph.coordinates, graph.scaling.wobbles)
+        return cls(graph, settings.method, yardstick, np.where(kept, factors, np.nan))
 
     @cached_property
     def scores(self) -> Floats:
         """Above 1 is an outlier. A pruned record scores 0."""
-        return self._scores(self.graph, self.graph.coordinates, self.graph.neighbors, self.factors)
+        return to_scores(self.yardstick, self.graph.coordinates, self.graph.neighbors, self.factors)
 
     @property
     def pruned_share(self) -> float:
@@ -70,7 +72,13 @@ class Rescored:
 
     def arrivals(self, values: Floats) -> Floats:
         """The score of each new row, as if it alone were added to the window. None is pruned."""
-        return self._scores(self._whole, *self._judge(values))
+        return to_scores(self.yardstick, *self._judge(values))
+
+    def scorer(self, columns: Ints) -> Callable[[Floats], float]:
+        """As `arrivals`, for one row of which the window has these columns."""
+        graph, is_lof = self._whole, self.method == "lof"
+        parts = graph.scaling, graph.tree, graph.neighbors, self._densities, self.yardstick, is_lof
+        return partial(specialized(score_one, columns, *parts, np.empty((1, 1))), columns, *parts)
 
     def arrival_factors(self, values: Floats) -> Floats:
         return self._judge(values)[2]
@@ -108,21 +116,6 @@ class Rescored:
             factors = arrival_factors(graph, self._densities, points, found, self.method == "lof")
         return coordinates, found, factors
 
-    def _scores(
-        self, graph: Graph, coordinates: Floats, found: Neighbors, factors: Floats
-    ) -> Floats:
-        if self.method == "fnod":
-            sizes = np.sqrt(found.squares[:, -1], dtype=np.float64) / self.threshold
-            scores = _fnod_scores(np.rint(factors**2 * (graph.k - 1)), sizes)
-        else:
-            # A record with k copies of itself is as ordinary as can be.
-            scores = factors / self.threshold * (found.squares[:, -1] > 0)
-        scores = np.fmax(scores, 0)
-        if len(high := np.flatnonzero(scores > _ALMOST)):
-            gaps = np.abs(coordinates[high] - graph.coordinates[found.indices[high, -1]])
-            scores[high[(gaps <= graph.scaling.wobbles).all(axis=1)]] = _ALMOST
-        return scores
-
 
 def _threshold(ordered: Floats, healthy_ratio: float, settings: Detection) -> float:
     """An INFLOF or LOF is a ratio already; FNOD's d(p) is set against the window's large ones."""
@@ -149,14 +142,3 @@ def _healthy_ratio(neighbors: Neighbors, rows: Ints) -> float:
     growth = np.divide(inner, outer, out=np.zeros_like(inner), where=outer > 0).mean()
     inverse_dimension = math.log(max(growth, 1e-9)) / (2 * math.log(k // 2 / k))
     return max(1 + 9 * min(inverse_dimension, 1), 1.5)
-
-
-def _fnod_scores(steps: Floats, sizes: Floats) -> Floats:
-    """Orders by the sum of squared steps, smallest first, then by d(p) over the threshold.
-
-    Every healthy window has points with an FNOD of zero, so only d(p) can make an outlier of one.
-    Late copies of a common record have it too, and score 0.
-    """
-    scores = np.where(steps == 0, (1 + sizes) / 2, 0.5 / (steps + 1 / (1 + sizes)))
-    scores[sizes == 0] = 0
-    return scores

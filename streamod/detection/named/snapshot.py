@@ -1,6 +1,6 @@
 """FNOD, INFLOF and LOF as snapshots of a stream. The window is used whole and as it is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,7 +63,7 @@ class NamedSnapshot:
         """Nothing runs on between snapshots."""
 
     def follower(self, lift: float, caution: float) -> "_Follower":
-        return _Follower(self, lift)
+        return _Follower(self.rescored.scorer(self.columns), lift)
 
     def own(
         self, values: Floats, clock: Floats, strengths: Floats, lift: float, caution: float
@@ -93,13 +93,12 @@ class NamedSnapshot:
 
 @dataclass
 class _Follower:
-    snapshot: NamedSnapshot
+    scorer: Callable[[Floats], float]
     lift: float
     remembers = False
 
     def score(self, row: Floats) -> float:
-        values = row.take(self.snapshot.columns, axis=1)
-        return float(self.snapshot.rescored.arrivals(values)[0] / self.lift)
+        return self.scorer(row) / self.lift
 
     def follow(self, row: Floats) -> None:
         """Nothing runs on between snapshots."""
