@@ -12,10 +12,10 @@ from streamod.errors import UsageError
 from streamod.features.roles import Kind, infer
 from streamod.features.rows import Rows
 from streamod.features.secrets import hide, is_secret
+from streamod.parsing.limits import MAX_FIELDS
 from streamod.parsing.records import Column, Records
 from streamod.settings.detection import Detection
 
-MAX_FIELDS = 1000
 NO_NUMBERS = "no field is read as a number, so there is nothing to score. The fields are: {}"
 _DESCRIPTIONS = {
     "number": "as numbers",

@@ -11,10 +11,11 @@ from msgspec import structs
 from streamod.arrays import Texts
 from streamod.errors import StreamodError, UsageError
 from streamod.features.clock import Clock
-from streamod.features.schema import MAX_FIELDS, as_texts
+from streamod.features.schema import as_texts
 from streamod.keys.memory import EPOCH
 from streamod.keys.split import keys_of
 from streamod.outcome import Outcome, Rejection
+from streamod.parsing.limits import MAX_FIELDS
 from streamod.parsing.reader import Parsed
 from streamod.parsing.records import Column, Records
 from streamod.report import insides

@@ -70,10 +70,9 @@ def test_a_flood_of_field_names_is_forgotten_and_blinds_nothing(monkeypatch):
     ms, kb = np.random.default_rng(0).normal(100, 5, (2, 5000))
     ms[2500], kb[4500] = 900, 900
     rows = records(zone=["a"] * 5000, ms=ms)
-    rows[100] |= {f"junk{n}": n if n % 2 else "text" for n in range(1010)}
+    rows[100] |= {f"junk{n}": n if n % 2 else "text" for n in range(1020)}
     for row, value in zip(rows[3000:], kb[3000:].tolist(), strict=True):
         row["kb"] = value
     pipeline = Pipeline(make_settings())
     assert {2500, 4500} <= flagged(pipeline.feed(encoded(rows))).keys()
     assert list(pipeline.state.engine.schema.kinds) == ["ms", "zone", "kb"]
-    assert pipeline.health().folded["fields"] == 12

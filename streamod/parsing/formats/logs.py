@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from streamod.arrays import Flags, Ints
-from streamod.parsing.formats import journald, json_lines, logfmt, patterns, text
+from streamod.parsing.formats import access, journald, json_lines, logfmt, patterns, text
 from streamod.parsing.formats.containers import Containers
 from streamod.parsing.formats.documents import Indented, spread_arrays
 from streamod.parsing.formats.text import BLANK, JSON, LOGFMT, NUMBER, REQUEST, TEXT
@@ -153,9 +153,7 @@ def _read_structured(
     if len(which := np.flatnonzero(looks == LOGFMT)):
         failed = logfmt.scan(lines, which, cells, remarks)
     if len(which := np.flatnonzero(looks == REQUEST)):
-        matched, spans = patterns.match(lines, which, patterns.ACCESS_LOG)
-        patterns.add_cells(matched, spans, patterns.ACCESS_LOG, cells, patterns.ACCESS_TEXTS)
-        failed = np.union1d(failed, np.setdiff1d(which, matched, assume_unique=True))
+        failed = np.union1d(failed, access.scan(lines, which, cells))
     if len(which := np.flatnonzero(looks == NUMBER)):
         cells.add_column("value", which, lines.rows[which, BODY : BODY + 2], VALUE)
 

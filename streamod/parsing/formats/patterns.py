@@ -1,24 +1,13 @@
-"""Lines that a regular expression takes apart: access logs, and the user's --pattern."""
+"""Lines that the user's --pattern takes apart."""
 
 import re
-from collections.abc import Container
 from itertools import chain
 
 import numpy as np
 
 from streamod.arrays import Ints
 from streamod.parsing.lines import BODY, Lines
-from streamod.parsing.values.cells import VALUE, VERBATIM, Cells
-
-# Apache's and nginx's common and combined formats, with the usual additions at either end.
-ACCESS_LOG = re.compile(
-    rb"^(?:(?P<host>\S++) (?=\S++ \S++ \S++ \[))?(?P<client>\S++) \S++ \S++ \[(?P<time>[^\]]++)\] "
-    rb'"(?:(?P<method>[A-Z]++) (?P<path>[^\s"]++))?(?:[^"\\]++|\\.)*+" '
-    rb"(?P<status>\d{3}) (?P<bytes>\d++|-)"
-    rb'(?: "(?P<referrer>(?:[^"\\]++|\\.)*+)" "(?P<agent>(?:[^"\\]++|\\.)*+)"?)?'
-    rb'(?: "[^"]*+")*+(?: (?:rt=|request_time=)?(?P<request_time>\d++(?:\.\d++)?)(?!\S))?'
-)
-ACCESS_TEXTS = ("status", "path")
+from streamod.parsing.values.cells import VALUE, Cells
 
 
 def match(lines: Lines, which: Ints, pattern: re.Pattern[bytes]) -> tuple[Ints, Ints]:
@@ -30,8 +19,6 @@ def match(lines: Lines, which: Ints, pattern: re.Pattern[bytes]) -> tuple[Ints, 
     return matched, spans + lines.rows[matched, BODY, None, None]
 
 
-def add_cells(
-    which: Ints, spans: Ints, pattern: re.Pattern[bytes], cells: Cells, texts: Container[str] = ()
-) -> None:
+def add_cells(which: Ints, spans: Ints, pattern: re.Pattern[bytes], cells: Cells) -> None:
     for name, group in pattern.groupindex.items():
-        cells.add_column(name, which, spans[:, group], VERBATIM if name in texts else VALUE)
+        cells.add_column(name, which, spans[:, group], VALUE)
