@@ -41,7 +41,9 @@ class Stream:
         self.changed = True
         match event:
             case Messages():
-                yield self.pipeline.feed_messages(event.values, event.keys, event.offsets)
+                outcome = self.pipeline.feed_messages(event.values, event.keys, event.offsets)
+                outcome.rejections += event.rejections
+                yield outcome
             case Chunk():
                 yield self.pipeline.feed(event.data)
             case FileBegan():
