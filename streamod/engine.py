@@ -18,7 +18,7 @@ from streamod.incidents.grouping import Incidents, Sighting
 from streamod.incidents.muting import is_muted
 from streamod.incidents.quoting import quote, ranked, without_secrets
 from streamod.incidents.silence import SHORTEST_SILENCE, Pauses, silence
-from streamod.keys.memory import EPOCH, KEYS_SHARE, Memory
+from streamod.keys.memory import KEYS_SHARE, Memory
 from streamod.keys.ordering import ScoreQueue
 from streamod.keys.series import Series
 from streamod.keys.split import keys_of
@@ -176,13 +176,16 @@ class Engine:
         state.queue.extend(len(records))
         start, most = 0, _MOST_CELLS // (len(records.columns) + len(state.schema.kinds) + 1)
         while start < len(records):
-            part = slice(start, start + min(EPOCH - state.seq % EPOCH, most))
+            part = slice(start, start + min(state.schema.until_retiring(records, state.seq), most))
             rows = state.schema.arrange(records, part, state.seq + 1, settings, outcome.notes)
             own_keys = None if keys is None else keys[part]
             if self._keeps_rows:
                 outcome.rows.append(rows)
                 outcome.keys.append(own_keys)
             self._route_within_memory(rows, own_keys, records.sizes[part], outcome)
+            if gone := state.schema.retire(state.seq):
+                for series in state.series.values():
+                    series.forget(gone)
             start = part.stop
 
     def _route_within_memory(
@@ -193,22 +196,13 @@ class Engine:
         while len(rows):
             count, by_key = state.memory.admit(rows, keys, sizes, state.series, names, self._budget)
             self._route_keys(by_key, rows.times[:count], outcome)
-            if state.seq % EPOCH == 0 or state.memory.due(self._budget):
-                self._tidy()
+            if state.memory.due(self._budget):
+                # A named method's window is exactly what was asked for.
+                cut = self.settings.method == "auto"
+                self._evictions += state.memory.check(state.series, state.seq, self._budget, cut)
+                self._busiest = _busiest(state)
             rows, sizes = rows[count:], sizes[count:]
             keys = None if keys is None else keys[count:]
-
-    def _tidy(self) -> None:
-        """Let go of fields that have fallen out of use, and of what there is no room for."""
-        state = self.state
-        if state.seq % EPOCH == 0 and (gone := state.schema.retire()):
-            for series in state.series.values():
-                series.forget(gone)
-        # A named method's window is exactly what was asked for.
-        cut = self.settings.method == "auto"
-        if dropped := state.memory.check(state.series, state.seq, self._budget, cut):
-            self._evictions += dropped
-            self._busiest = _busiest(state)
 
     def _route_keys(self, by_key: dict[str | None, Rows], times: Floats, outcome: Outcome) -> None:
         state, sightings, places = self.state, [], _places(self.state.schema)

@@ -30,7 +30,9 @@ _DESCRIPTIONS = {
 }
 # A note lists this many fields of a kind. Past so many fields, new ones get no note.
 _LISTED, _ANNOUNCED = 40, 200
-_BURDEN = 64
+# At each multiple of so many records, the fields that none of them had are forgotten if there are
+# so many. A few are kept, since a field as rare as `exception` is worth remembering.
+EPOCH, _BURDEN = 65_536, 64
 # This many number fields get a note on their first text.
 _MIXED = 10
 
@@ -40,8 +42,8 @@ class Schema(Struct):
     number_names: list[str] = []
     # A sample such as "12ms" for each field that is written with a unit.
     spellings: dict[str, str] = {}
-    # The fields that no record has had since the last call of `retire`.
-    unused: list[str] = []
+    # The number of the last record that had each field.
+    last_seen: dict[str, int] = {}
     # Values of fields past MAX_FIELDS.
     folded: int = 0
     # The number fields that have been said to hold a text.
@@ -79,7 +81,12 @@ class Schema(Struct):
                 self.folded += int(_present(columns[name]).sum())
         if known < min(len(self.kinds), _ANNOUNCED):
             notes.append(f"new {self.describe(list(self.kinds)[known:])}")
-        self.unused = [n for n in self.unused if n not in columns or not _present(columns[n]).any()]
+        # A new table, because a peek works on a shallow copy.
+        self.last_seen = self.last_seen | {
+            name: first_seq + row
+            for name, column in columns.items()
+            if name in self.kinds and (row := _last_present(column)) >= 0
+        }
         numbers = np.empty((len(rows), len(self.number_names)))
         for index, name in enumerate(self.number_names):
             numbers[:, index] = columns[name].numbers if name in columns else np.nan
@@ -97,16 +104,22 @@ class Schema(Struct):
             rows,
         )
 
-    def retire(self) -> set[str]:
-        """Forget the unused fields if there are so many that they are a burden, and return them.
+    def until_retiring(self, records: Records, seq: int) -> int:
+        """How many records may follow this one before `retire` may have something to do."""
+        few = len(self.kinds.keys() | records.columns.keys()) < _BURDEN
+        return len(records) if few else EPOCH - seq % EPOCH
 
-        A few are kept, since a field as rare as `exception` is worth remembering.
-        """
-        gone = set(self.unused) if len(self.unused) >= _BURDEN else set()
+    def retire(self, seq: int) -> set[str]:
+        """Forget the fields that are a burden after this record, and return them."""
+        if seq % EPOCH:
+            return set()
+        gone = {name for name, last in self.last_seen.items() if last <= seq - EPOCH}
+        if len(gone) < _BURDEN:
+            return set()
         self.number_names = [name for name in self.number_names if name not in gone]
         self.kinds = {name: kind for name, kind in self.kinds.items() if name not in gone}
         self.spellings = {n: text for n, text in self.spellings.items() if n not in gone}
-        self.unused = list(self.kinds)
+        self.last_seen = {n: last for n, last in self.last_seen.items() if n not in gone}
         return gone
 
     def describe(self, names: list[str]) -> str:
@@ -190,6 +203,13 @@ def _kind(name: str, sample: Column, settings: Detection) -> Kind:
 def _present(column: Column) -> Flags:
     numeric: Flags = ~np.isnan(column.numbers)
     return numeric if column.texts is None else numeric | present(column.texts)
+
+
+def _last_present(column: Column) -> int:
+    """The last row with a value, or -1."""
+    if column.numbers[-1] == column.numbers[-1] or (column.texts is not None and column.texts[-1]):
+        return len(column.numbers) - 1
+    return int(np.flatnonzero(_present(column)).max(initial=-1))
 
 
 def _as_one(messages: list[Texts]) -> Texts | None:

@@ -14,8 +14,6 @@ from streamod.features.rows import Rows
 from streamod.keys.series import Series
 from streamod.keys.split import split_by_key
 
-# Fields are retired and memory is checked at every multiple of this many records, if no sooner.
-EPOCH = 65_536
 # The rest of `--memory` is for the program and the batch in hand.
 KEYS_SHARE = 0.5
 # What a record may add to what is held: a fixed part, and so much for each of its bytes. A place
@@ -23,8 +21,8 @@ KEYS_SHARE = 0.5
 _RECORD_BYTES, _BYTES_A_BYTE, _PLACE_BYTES = 256, 8, 16
 # A message may be a new template.
 _MESSAGE_BYTES = 4096
-# A key has left if it has been silent for an epoch, and for this many of its usual gaps.
-_LEFT = 100
+# A key has left if it has been silent for this many records, and for this many of its usual gaps.
+_SILENCE, _GAPS = 65_536, 100
 # When memory is short, keys in their warm-up get this part of it.
 _WARMING_SHARE = 1 / 3
 _UNSEEN = Series(0)
@@ -83,7 +81,7 @@ class Memory(Struct):
             So a flood of one-off keys cannot push out a busy one, and one that was busy still ages.
             """
             keys.sort(
-                key=lambda key: (series[key].last_seq - seq - EPOCH) / series[key].count ** 0.5
+                key=lambda key: (series[key].last_seq - seq - _SILENCE) / series[key].count ** 0.5
             )
             for key in keys:
                 if excess <= 0 or len(series) == 1:
@@ -161,4 +159,4 @@ def _detectors(series: dict[str | None, Series]) -> list[WindowDetector]:
 
 def _has_left(series: Series, seq: int) -> bool:
     usual_gap = (series.last_seq - series.first_seq + 1) / series.count
-    return seq - series.last_seq > max(EPOCH, _LEFT * usual_gap)
+    return seq - series.last_seq > max(_SILENCE, _GAPS * usual_gap)

@@ -11,8 +11,7 @@ from msgspec import structs
 from streamod.arrays import Texts
 from streamod.errors import StreamodError, UsageError
 from streamod.features.clock import Clock
-from streamod.features.schema import as_texts
-from streamod.keys.memory import EPOCH
+from streamod.features.schema import EPOCH, as_texts
 from streamod.keys.split import keys_of
 from streamod.outcome import Outcome, Rejection
 from streamod.parsing.limits import MAX_FIELDS

@@ -3,8 +3,8 @@ import uuid
 import numpy as np
 import pytest
 
-from streamod import engine
 from streamod.errors import UsageError
+from streamod.features import schema
 from streamod.keys import ordering
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
@@ -66,7 +66,7 @@ def test_a_rare_key_holds_the_others_up_only_so_long(monkeypatch):
 
 
 def test_a_flood_of_field_names_is_forgotten_and_blinds_nothing(monkeypatch):
-    monkeypatch.setattr(engine, "EPOCH", 1000)
+    monkeypatch.setattr(schema, "EPOCH", 1000)
     ms, kb = np.random.default_rng(0).normal(100, 5, (2, 5000))
     ms[2500], kb[4500] = 900, 900
     rows = records(zone=["a"] * 5000, ms=ms)

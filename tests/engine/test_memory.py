@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from streamod.keys.memory import EPOCH, KEYS_SHARE, Memory
+from streamod.keys.memory import KEYS_SHARE, Memory
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
 from support.engine import encoded, fired, flagged, records, run
@@ -72,16 +72,15 @@ def test_windows_shrink_before_a_live_key_is_dropped_and_grow_again():
     assert fired(pipeline.feed(encoded(rows))) == [len(rows) - 7]
     health = pipeline.health()
     assert (health.keys, health.evictions) == (40, 0) and 256 <= health.window_limit <= 1024
-    pipeline = Pipeline(make_settings(key="host"), pipeline.state)
-    for seed in range(4):
-        assert not fired(pipeline.feed(encoded(hosts(40, EPOCH // 40 + 1, seed=seed + 1))))
+    pipeline = Pipeline(make_settings(key="host", memory=120), pipeline.state)
+    assert not fired(pipeline.feed(encoded(hosts(40, 3000, seed=1))))
     assert pipeline.health().window_limit == 0
 
 
 def test_keys_that_have_left_go_before_any_window_shrinks():
     pipeline = Pipeline(make_settings(key="host", memory=8))
     for generation in range(5):
-        rows = hosts(2, EPOCH // 2 + 1000, fields=4, seed=generation)
+        rows = hosts(2, 34_000, fields=4, seed=generation)
         pipeline.feed(encoded([row | {"host": f"{row['host']}.{generation}"} for row in rows]))
     health = pipeline.health()
     assert health.evictions and not health.window_limit

@@ -25,6 +25,8 @@ def unruly(rng, count=2500):
         row["cpu"] = row["ms"] / 2 + rng.normal(0, 0.2)
         if step > count // 2 and step % 3:
             row["late"] = rng.lognormal()
+        if step == 150 and gap == 1:
+            row |= {f"once{number}": number for number in range(70)}
         if rng.random() < 0.01:
             row[str(rng.choice(["ms", "sent", "ts"]))] = ODD[rng.integers(len(ODD))]
         rows.append({"msg": "no numbers here"} | {"host": "h1"} if step % 50 == 49 else row)
@@ -33,7 +35,7 @@ def unruly(rng, count=2500):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_cuts_and_restarts_change_nothing(seed, monkeypatch):
-    monkeypatch.setattr(engine, "EPOCH", 700)
+    monkeypatch.setattr("streamod.features.schema.EPOCH", 700)
     rng = np.random.default_rng(seed)
     rows = unruly(rng)
     values = {
