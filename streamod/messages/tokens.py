@@ -4,6 +4,7 @@ A shape is the hash of a message's words, with one mark for each run of variable
 each word that no template has. So a thousand user names make one shape, not a thousand.
 """
 
+import unicodedata
 from functools import cache
 
 import numpy as np
@@ -52,6 +53,9 @@ def joined(messages: list[str]) -> Bytes:
     text = "\0".join(messages)
     if text.count("\0") >= len(messages):
         text = "\0".join([message.replace("\0", " ") for message in messages])
+    if not text.isascii():
+        # Spaces that do not break, and accents written apart, make no other message.
+        text = unicodedata.normalize("NFC", text).replace("\u00a0", " ")
     # The padding lets a kernel look a few bytes ahead.
     return np.frombuffer(bytearray(text + "\0" * 5, "utf-8", "replace"), np.uint8)
 

@@ -93,3 +93,7 @@ def test_any_text_has_a_template_of_bounded_length():
     templates = Templates()
     assert (templates.match(messages).ids >= 0).all()
     assert max(len(template.text()) for template in templates.all) < 1000
+
+
+def test_how_a_space_or_an_accent_is_encoded_makes_no_other_template():
+    assert len(mined("café closed", "cafe\u0301\u00a0closed")) == 1

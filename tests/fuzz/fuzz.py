@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamod.errors import StreamodError
+from streamod.features.secrets import hide
 from streamod.state import snapshot
 from support.engine import encoded
 from support.odd_streams import finds_a_spike, odd_stream, survive
@@ -27,12 +28,14 @@ LINES = [
     b"<34>Mar 20 12:04:05 h ssh[1]: ERROR 0x1f\nTraceback (most recent call last):\n  a\nE: b\n",
     b'{"log":"I0320 12:04:05.1 a\\n","stream":"stdout","time":"2026-03-20T12:04:05Z"}\n',
     b'2026-03-20T12:04:05Z stdout P a\n{"MESSAGE":"a","__REALTIME_TIMESTAMP":"1772409600000000"}\n',
+    b'k,pwd,v\na,"b://c:d@e token=\\"f Bearer a1b2c3d4 4111111111111111",1\n',
     b'[\n  {\n    "k": 1\n  },\n  {\n    "k": 2\n  }\n]\n',
 ]
 SETTINGS = [{}, {}, {"key": "k"}, {"window": "90s"}, {"method": "fnod"}, {"method": "lof"}]
 
 
 def read_bytes(data):
+    hide(data.decode(errors="replace"), [data[:4].decode(errors="replace")])
     with suppress(StreamodError):
         survive(data * (1, 9, 70)[len(data) % 3], SETTINGS[sum(data[:1]) % len(SETTINGS)])
 

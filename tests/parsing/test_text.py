@@ -183,3 +183,9 @@ def test_long_repetitive_lines_end(unit):
     for start in starts:
         got = read(start + unit * ((MAX_LINE - 200) // len(unit)) + "x\n{}\n")
         assert got.rows[-1] == {}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_dockers_wrapper_is_known_however_it_was_saved(indent):
+    entries = [{"time": AT, "stream": "stdout", "log": f"ms={ms}\n"} for ms in (1, 2)]
+    assert read(json.dumps(entries, indent=indent)).rows == [{"ms": 1}, {"ms": 2}]

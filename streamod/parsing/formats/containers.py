@@ -39,7 +39,9 @@ class Containers(Struct):
 
     def unwrap(self, lines: Lines, remarks: Remarks) -> bool:
         """Replace wrapped lines by their contents. True if there were any."""
-        which = lines.having(b'{"log":')
+        which = np.empty(0, np.int64)
+        if b'"stream"' in lines.text and b'"log"' in lines.text:
+            which = lines.having(b"{")
         dated = lines.having(b"T", len("2026-03-02"))
         if len(dated) and (b" stdout " in lines.text or b" stderr " in lines.text):
             which = np.union1d(which, dated)
