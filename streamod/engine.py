@@ -135,7 +135,7 @@ class Engine:
         judges = self._busiest and self._busiest.judges
         if seconds < SHORTEST_SILENCE or self.state.silence or not judges:
             return
-        if ("field", "input") in self.settings.mute_rules or self.settings.method != "auto":
+        if self.settings.mutes("field", "input") or self.settings.method != "auto":
             return
         timed = not np.isnan(judges.clock.now)
         steady = judges.events.silence_limit(self.settings) if timed else self._pauses.limit()

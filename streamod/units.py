@@ -35,3 +35,7 @@ def unit_of(spelling: str) -> tuple[str, float]:
     found = _LAST_UNIT.search(spelling.strip()[-16:])
     space, unit = found.groups() if found and found[2].lower() in UNITS else ("", "")
     return space + unit, MEGA if unit == "M" else UNITS.get(unit.lower(), 1.0)
+
+
+def is_duration(unit: str) -> bool:
+    return unit != "M" and unit.lower() in SECONDS

@@ -96,7 +96,7 @@ class Monitor:
         if 0 < health.window_limit < self._window_limit:
             self._window_limit = health.window_limit
             log.warning(
-                "windows are cut to %s to stay within --memory, so small changes may be missed",
+                "windows are cut to %s to stay within --memory, so less is known to be normal",
                 counted(health.window_limit, "record"),
                 extra={"facts": {"window_limit": health.window_limit}},
             )

@@ -94,7 +94,8 @@ class Budget(Struct):
     def note(self, strengths: Floats, now: float, total: int, age: float | None) -> None:
         """Take one slide's strengths, which were measured against the raised threshold.
 
-        `age` is the seconds that a slow metric has run, or None for any other stream.
+        `age` is the seconds of a slow metric that there has been time and memory for, or None
+        for any other stream.
         """
         timed = not math.isnan(now)
         now, horizon, apart = (now, 14 * DAY, 900.0) if timed else (total, 1e6, 1.0)

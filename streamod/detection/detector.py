@@ -168,21 +168,22 @@ class WindowDetector(Struct, dict=True):
         strengths, slide = window.strengths[: window.length], window.length - window.settled
         now = float(window.clock[window.length - 1])
         gap = usual_gap(window.clock[: window.length])
-        age = gap * window.total if gap >= SLOW_GAP else None
+        age = gap * window.within_limit(window.total) if gap >= SLOW_GAP else None
         self.budget.note(strengths[window.settled :], now, window.total, age)
-        if settings.method == "auto":
-            if self._in_outage(strengths[window.settled :], now):
-                window.length = window.settled
-            else:
-                masking.admit_mild(strengths, slide)
+        auto = settings.method == "auto"
+        if outage := auto and self._in_outage(strengths[window.settled :], now):
+            window.length = window.settled
+        elif auto:
+            masking.admit_mild(strengths, slide)
         window.slide(settings, gap, now)
-        masking.admit_lasting(window.strengths[: window.length], slide)
+        if not outage:
+            masking.admit_lasting(window.strengths[: window.length], slide)
         masking.admit_if_alone(window.strengths[: window.length])
 
     def _in_outage(self, recent: Floats, now: float) -> bool:
-        """Is a quarter of this slide outliers, in a stream so fast that little time has passed?"""
-        window = self.window
-        if math.isnan(now) or 4 * np.count_nonzero(recent > 1) < len(recent):
+        """Is a quarter of this slide or of its end outliers, while little time has passed?"""
+        window, parts = self.window, (recent, recent[-masking.PATIENCE :])
+        if math.isnan(now) or all(4 * np.count_nonzero(part > 1) < len(part) for part in parts):
             self.outage = None
             return False
         began = float(window.clock[window.settled + int(np.argmax(recent > 1))])

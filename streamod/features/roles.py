@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from streamod.features.secrets import is_secret
-from streamod.parsing.records import Column
+from streamod.parsing.records import Column, as_texts
+from streamod.secrets import holds_secret, is_card
 
 Kind = Literal[
     "number", "counter", "category", "message", "id", "secret", "timestamp", "key", "ignored"
@@ -15,7 +15,7 @@ Kind = Literal[
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ID_WORDS = frozenset(
     {"id", "uuid", "guid", "pid", "ppid", "tid", "uid", "gid", "hash", "checksum", "nonce"}
-    | {"port", "seq", "sequence", "lineno", "ip", "addr", "session", "token", "trace", "span"}
+    | {"port", "seq", "sequence", "lineno", "ip", "addr", "session", "trace", "span"}
 )
 _CODE_WORDS = frozenset({"status", "code", "errno", "level", "severity", "priority", "version"})
 _MESSAGE_WORDS = frozenset({"message", "msg", "log", "text", "body", "error", "err"})
@@ -35,8 +35,7 @@ def infer(name: str, sample: Column) -> Kind:
     words = [word.lower() for word in _WORDS.findall(name)] or [""]
     numeric = ~np.isnan(sample.numbers)
     texts = [] if sample.texts is None else [t for t in sample.texts[~numeric] if t is not None]
-    # A number of that name counts the checks that passed.
-    if is_secret(name) and (texts or words[-1] != "pass") and not _measured(sample.numbers):
+    if _are_secrets(name, sample):
         return "secret"
     if numeric.sum() >= len(texts):
         return _of_numbers(words, sample.numbers[numeric])
@@ -46,7 +45,7 @@ def infer(name: str, sample: Column) -> Kind:
 def _of_numbers(words: list[str], numbers: np.ndarray) -> Kind:
     if _TIME_WORDS.intersection(words) and _all_epochs(numbers):
         return "timestamp"
-    if _measured(numbers):
+    if (numbers != np.round(numbers)).any():
         return "number"
     if words[-1] in _ID_WORDS or (len(numbers) >= _ENOUGH and (np.diff(numbers) == 1).all()):
         return "id"
@@ -55,8 +54,9 @@ def _of_numbers(words: list[str], numbers: np.ndarray) -> Kind:
     return "category" if coded else "number"
 
 
-def _measured(numbers: np.ndarray) -> bool:
-    return bool((numbers % 1 > 0).any())
+def _are_secrets(name: str, sample: Column) -> bool:
+    values = [value for value in as_texts(sample).tolist() if value]
+    return any(holds_secret(name, value) for value in values) or all(map(is_card, values or [""]))
 
 
 def _all_epochs(numbers: np.ndarray) -> bool:

@@ -11,10 +11,11 @@ from streamod.arrays import Flags, Texts, present
 from streamod.errors import UsageError
 from streamod.features.roles import Kind, infer
 from streamod.features.rows import Rows
-from streamod.features.secrets import hide, is_secret
 from streamod.parsing.limits import MAX_FIELDS
-from streamod.parsing.records import Column, Records
+from streamod.parsing.records import Column, Records, as_texts
+from streamod.secrets import hide, is_secret
 from streamod.settings.detection import Detection
+from streamod.units import is_duration, unit_of
 
 NO_NUMBERS = "no field is read as a number, so there is nothing to score. The fields are: {}"
 _DESCRIPTIONS = {
@@ -59,10 +60,11 @@ class Schema(Struct):
         for name in names[:MAX_FIELDS]:
             self._add(name, columns[name], settings)
         for name, (_, unit) in settings.min_changes.items():
-            if unit not in ("", "%") and name in self.number_names and name not in self.spellings:
-                raise UsageError(f"{name} has no unit, so give --min-change {name} a bare number")
-        named = [*settings.ignore, *settings.roles, *settings.min_changes, *settings.directions]
-        absent = [name for name in named if not any(_matches(seen, name) for seen in names)]
+            if unit not in ("", "%") and name in self.number_names:
+                self._check_unit(name, unit)
+        absent = [glob for glob in settings.ignore if not any(_matches(n, glob) for n in names)]
+        named = settings.roles | settings.min_changes | settings.directions
+        absent += [name for name in named if name not in names]
         warning = [f"no record so far has the field {_listed(absent)}"] if absent else []
         return [self.describe(list(self.kinds)), *warning]
 
@@ -99,7 +101,7 @@ class Schema(Struct):
             numbers,
             self._texts(columns, "category"),
             _as_one(list(self._texts(columns, "message").values())),
-            {n: as_texts(c) for n, c in columns.items() if self._holds_secrets(n)},
+            {n: as_texts(c) for n, c in columns.items() if is_secret(n)},
             records.raw,
             rows,
         )
@@ -130,6 +132,13 @@ class Schema(Struct):
         ]
         return f"fields: {'; '.join(parts) or 'none'}"
 
+    def _check_unit(self, name: str, unit: str) -> None:
+        own = unit_of(self.spellings.get(name, ""))[0].strip()
+        if own in ("", "%"):
+            raise UsageError(f"{name} has no unit, so give --min-change {name} a bare number")
+        if is_duration(own) != is_duration(unit):
+            raise UsageError(f"{name} is in {own}, so --min-change cannot be in {unit}")
+
     def _unknown(self, columns: dict[str, Column]) -> list[tuple[str, int]]:
         """New fields with their first rows, in an order that no cut of the batch can change."""
         found = []
@@ -156,29 +165,12 @@ class Schema(Struct):
             shown = hide(text[:200])[:40]
             notes.append(f"{name} is read as a number, so a text like {shown!r} counts as absent")
 
-    def _holds_secrets(self, name: str) -> bool:
-        return is_secret(name) and self.kinds.get(name) not in ("number", "counter")
-
     def _texts(self, columns: dict[str, Column], kind: Kind) -> dict[str, Texts]:
         return {
             name: as_texts(columns[name])
             for name, its_kind in self.kinds.items()
             if its_kind == kind and name in columns
         }
-
-
-def as_texts(column: Column) -> Texts:
-    """Every present value as text, so that a numeric code is a category like any other."""
-    plain = ~np.isnan(column.numbers)
-    if column.texts is not None:
-        if not plain.any():
-            return column.texts
-        plain &= ~present(column.texts)
-    texts = np.full(len(plain), None) if column.texts is None else column.texts.copy()
-    values, which = np.unique(column.numbers[plain], return_inverse=True)
-    spelt = [repr(value + 0.0).removesuffix(".0") for value in values.tolist()]
-    texts[plain] = np.array(spelt, dtype=object)[which]
-    return texts
 
 
 def _kind(name: str, sample: Column, settings: Detection) -> Kind:

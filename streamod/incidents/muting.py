@@ -1,22 +1,16 @@
 """The user's rules for incidents that are counted but not sent."""
 
-from fnmatch import fnmatchcase
-
 from streamod.incidents.wording import distinct
 from streamod.outcome import Outlier, Reason
 from streamod.settings.detection import Detection
 
-# What is left of a rate without a flood may be this many times the usual.
-_LEFT_OVER = 2.0
+# What is left of a rate without a flood may be this many times the usual. A share and a rate are
+# taken over different records, so the share may be off by this much.
+_LEFT_OVER, _SLACK = 2.5, 0.1
 
 
 def is_muted(outlier: Outlier, settings: Detection) -> bool:
-    def muted(target: str, text: str | None) -> bool:
-        return text is not None and any(
-            fnmatchcase(text, f"*{pattern}*" if target == "message" else pattern)
-            for its_target, pattern in settings.mute_rules
-            if its_target == target
-        )
+    muted = settings.mutes
 
     def covered(reason: Reason) -> bool:
         name = reason.field
@@ -27,21 +21,26 @@ def is_muted(outlier: Outlier, settings: Detection) -> bool:
         # These are reported on whichever record comes at the time, so its text says nothing.
         return name.startswith('message "') and muted("message", name.removeprefix("message "))
 
-    return bool(settings.mute) and (
-        muted("key", outlier.key)
-        # A muted field must not hide another field that is wrong in the same record.
-        or all(map(covered, distinct(outlier.reasons)))
-    )
+    if not settings.mute or muted("key", outlier.key):
+        return bool(settings.mute)
+    # A muted field must not hide another field that is wrong in the same record.
+    left = [reason for reason in distinct(outlier.reasons) if not covered(reason)]
+    return all(_is_due_to(reason, list(filter(covered, outlier.reasons))) for reason in left)
 
 
 def is_due_to(outlier: Outlier, muted: list[Outlier]) -> bool:
     """Is it only a rise in the stream's rate, which one of these floods accounts for?"""
-    match outlier.reasons:
-        case [Reason(kind="rate", value=float(rate), expected=float(usual))] if rate > usual:
+    floods = [reason for flood in muted for reason in flood.reasons]
+    return all(_is_due_to(reason, floods) for reason in outlier.reasons)
+
+
+def _is_due_to(reason: Reason, floods: list[Reason]) -> bool:
+    match reason:
+        case Reason(kind="rate", value=float(rate), expected=float(usual)) if rate > usual:
+            shares = (flood.value for flood in floods if flood.kind == "share")
             return any(
-                rate * (1 - reason.value) <= _LEFT_OVER * usual
-                for flood in muted
-                for reason in flood.reasons
-                if reason.kind == "share" and isinstance(reason.value, float)
+                rate * (1 - share - _SLACK) <= _LEFT_OVER * usual
+                for share in shares
+                if isinstance(share, float)
             )
     return False

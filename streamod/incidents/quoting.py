@@ -8,9 +8,9 @@ from msgspec import structs
 
 from streamod.detection.verdicts import Ranking
 from streamod.features.rows import Rows
-from streamod.features.secrets import HIDDEN, hide, hide_key, is_secret
 from streamod.judges.judgement import Finding
 from streamod.outcome import Aspect, Outlier, Ranked, Reason, Rescoring
+from streamod.secrets import HIDDEN, hide, hide_key, holds_secret, is_card
 from streamod.settings.detection import Detection
 from streamod.units import like
 from streamod.words import EARLIEST_DATED
@@ -48,12 +48,14 @@ def quote(
 def without_secrets(outlier: Outlier, rows: Rows, row: int, settings: Detection) -> Outlier:
     if settings.secrets == "show":
         return outlier
-    known = [texts[row] for texts in rows.secrets.values() if texts[row]]
+    named = ((name, texts[row]) for name, texts in rows.secrets.items() if texts[row])
+    known = [value for name, value in named if holds_secret(name, value)]
 
     def safe(value: float | str | None, name: str) -> float | str | None:
-        if not isinstance(value, str):
-            return value
-        return HIDDEN if is_secret(name) else hide(value, known)
+        text = value if isinstance(value, str) else repr(value).removesuffix(".0")
+        if value is not None and (holds_secret(name, text) or is_card(text)):
+            return HIDDEN
+        return hide(value, known) if isinstance(value, str) else value
 
     reasons = [
         Reason(
@@ -65,7 +67,8 @@ def without_secrets(outlier: Outlier, rows: Rows, row: int, settings: Detection)
         for one in outlier.reasons
     ]
     key = safe_key(outlier.key, settings)
-    return structs.replace(outlier, key=key, record=hide(outlier.record, known), reasons=reasons)
+    record, nearest = hide(outlier.record, known), outlier.nearest * (reasons == outlier.reasons)
+    return structs.replace(outlier, key=key, record=record, reasons=reasons, nearest=nearest)
 
 
 def ranked(rows: Rows, key: str | None, ranking: Ranking, settings: Detection) -> Rescoring:

@@ -42,7 +42,8 @@ class Judges(Struct):
         if settings.method == "auto":
             for row, finding in sorted(judgement.findings.items()):
                 moment, score = (float(clock[row]), float(gaps[row])), float(judgement.scores[row])
-                if self.blips.covers(finding.subject, score, *moment, learn):
+                fields = [r.field for r in finding.reasons if not settings.mutes("field", r.field)]
+                if self.blips.covers(fields, score, *moment, learn):
                     judgement.excuse(row)
             judgement = _highest(judgement, self.events.judge(batch, settings, learn))
             for row, finding in sorted(judgement.findings.items()):

@@ -25,6 +25,8 @@ _MESSAGE_BYTES = 4096
 _SILENCE, _GAPS = 65_536, 100
 # When memory is short, keys in their warm-up get this part of it.
 _WARMING_SHARE = 1 / 3
+# Windows are doubled if they would then fill no more than this part.
+_ROOM_TO_GROW = 0.8
 _UNSEEN = Series(0)
 
 
@@ -32,6 +34,8 @@ class Memory(Struct):
     # What records may have added since the last check, and what was held after it.
     spent: int = 0
     held: int = 0
+    # What that check went by. A run with another begins with a check.
+    budget: int = 0
     # The most number fields that a key had then.
     widest: int = 0
     # The records that every window is cut to, or 0 while there is no need.
@@ -100,9 +104,11 @@ class Memory(Struct):
             while cut and excess() > 0 and self._halve_windows(series, budget):
                 sizes = {key: one.size() for key, one in series.items()}
             drop(list(series), excess())
-        elif self.window_limit and 2.5 * sum(sizes.values()) < budget:
+        self.spent, self.held, self.budget = 0, sum(sizes.values()), budget
+        needed = 2 * self.held
+        while self.window_limit and needed < _ROOM_TO_GROW * budget:
             self._double_windows(series)
-        self.spent, self.held = 0, sum(sizes.values())
+            needed *= 2
         self.widest = max((len(one.names) for one in series.values()), default=0)
         return before - len(series)
 
@@ -125,6 +131,8 @@ class Memory(Struct):
         ]
 
     def _credit(self, budget: int) -> int:
+        if budget != self.budget:
+            return 0
         return max(max((budget - self.held) // 2, budget // 8) - self.spent, 0)
 
     def _halve_windows(self, series: dict[str | None, Series], budget: int) -> bool:

@@ -6,9 +6,8 @@ import numpy as np
 
 from streamod.arrays import Texts
 from streamod.features.rows import Rows
-from streamod.features.schema import as_texts
 from streamod.parsing.limits import MAX_KEY
-from streamod.parsing.records import Records
+from streamod.parsing.records import Records, as_texts
 
 
 def keys_of(records: Records, field: str | None) -> Texts | None:

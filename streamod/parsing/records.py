@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec import Struct
 
-from streamod.arrays import Floats, Ints, Texts
+from streamod.arrays import Floats, Ints, Texts, present
 
 
 class Column(Struct):
@@ -84,3 +84,17 @@ def join_texts(columns: list[Texts | None], lengths: list[int]) -> Texts:
         for texts, length in zip(columns, lengths, strict=True)
     ]
     return np.concatenate(filled)
+
+
+def as_texts(column: Column) -> Texts:
+    """Every present value as text, so that a numeric code is a category like any other."""
+    plain = ~np.isnan(column.numbers)
+    if column.texts is not None:
+        if not plain.any():
+            return column.texts
+        plain &= ~present(column.texts)
+    texts = np.full(len(plain), None) if column.texts is None else column.texts.copy()
+    values, which = np.unique(column.numbers[plain], return_inverse=True)
+    spelt = [repr(value + 0.0).removesuffix(".0") for value in values.tolist()]
+    texts[plain] = np.array(spelt, dtype=object)[which]
+    return texts

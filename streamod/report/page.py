@@ -10,7 +10,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from streamod import words
-from streamod.features.secrets import HIDDEN, hide, is_secret
 from streamod.incidents.quoting import safe_key
 from streamod.incidents.wording import describe, summarize
 from streamod.report import charts, insides, labels
@@ -19,6 +18,7 @@ from streamod.report.insides import WindowView
 from streamod.report.study import CHARTS_EACH, SENSITIVITY_RECORDS, Study
 from streamod.report.trace import CLOCK, FIRST_VALUE, SEQ
 from streamod.report.trial import Case, Moment
+from streamod.secrets import HIDDEN, hide, holds_secret
 from streamod.units import like
 
 _FIELDS_PLOTTED, _FIELDS_LISTED = 3, 200
@@ -74,6 +74,8 @@ class _Page:
     def __init__(self, study: Study) -> None:
         self._study, self._schema = study, study.main.engine.state.schema
         self._axis = CLOCK if study.span else SEQ
+        examples = study.examples.items() if study.settings.secrets == "hide" else ()
+        self.secret_fields = {name for name, value in examples if holds_secret(name, value)}
         self.judged = int(study.main.scores.counts().sum())
 
     def key(self, key: str) -> str | None:
@@ -141,13 +143,12 @@ class _Page:
 
     def fields(self) -> list[Field]:
         study, schema = self._study, self._schema
-        hiding = study.settings.secrets == "hide"
         names = sorted(schema.kinds, key=lambda name: -study.blamed[name])[:_FIELDS_LISTED]
         return [
             Field(
                 name,
                 schema.kinds[name],
-                HIDDEN if hiding and is_secret(name) else study.examples.get(name, ""),
+                HIDDEN if name in self.secret_fields else study.examples.get(name, ""),
                 study.blamed[name],
                 self._figures(name) if name in schema.number_names else [],
             )

@@ -11,12 +11,12 @@ from msgspec import structs
 from streamod.arrays import Texts
 from streamod.errors import StreamodError, UsageError
 from streamod.features.clock import Clock
-from streamod.features.schema import EPOCH, as_texts
+from streamod.features.schema import EPOCH
 from streamod.keys.split import keys_of
 from streamod.outcome import Outcome, Rejection
 from streamod.parsing.limits import MAX_FIELDS
 from streamod.parsing.reader import Parsed
-from streamod.parsing.records import Column, Records
+from streamod.parsing.records import Column, Records, as_texts
 from streamod.report import insides
 from streamod.report.excerpts import Excerpt, subject_of
 from streamod.report.history import History

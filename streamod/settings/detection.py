@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple, get_args
 
@@ -123,6 +124,14 @@ class Detection:
     def caution(self) -> float:
         """What every judge's threshold is multiplied by: 1 by default, halved by 4 steps up."""
         return float(2 ** ((5 - self.sensitivity) / 4))
+
+    def mutes(self, target: str, text: str | None) -> bool:
+        """Whether a rule covers this key, field or message."""
+        return text is not None and any(
+            fnmatchcase(text, f"*{pattern}*" if target == "message" else pattern)
+            for its_target, pattern in self.mute_rules
+            if its_target == target
+        )
 
     def check_detection(self) -> None:
         """Raise UsageError for what the annotations cannot rule out."""

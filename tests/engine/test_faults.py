@@ -63,6 +63,8 @@ def test_a_smallest_change_is_in_its_own_unit_or_the_fields(rng):
     rows = [{"took": f"{ms:.0f}ms"} for ms in [*rng.normal(100, 2, 2000), 200, 900]]
     for size in ("500", "500ms", "0.5 s", "200%"):
         assert list(flagged(run(rows, min_change=[f"took={size}"]))) == [2001]
+    with pytest.raises(UsageError, match="cannot be in GB"):
+        run(rows, min_change=["took=1GB"])
     with pytest.raises(UsageError, match="ms has no unit"):
         run(records(ms=rng.normal(100, 2, 100)), min_change=["ms=2s"])
 
@@ -156,3 +158,11 @@ def test_a_window_by_duration_holds_that_long(rng):
     late = [rescoring for rescoring in outcome.rescorings if rescoring.seq > 1000]
     assert set(np.diff([rescoring.seq for rescoring in late])) == {150}
     assert {len(rescoring.top) for rescoring in late} == {600}
+
+
+@pytest.mark.parametrize("start", [41_000, 43_500, 44_350, 44_900])
+def test_a_fast_streams_outage_stays_one_wherever_in_a_slide_it_begins(start, rng):
+    ms = rng.normal(100, 5, start + 6000)
+    ms[start:] += 900
+    outcome = run(records(0.02, ms=ms))
+    assert (fired(outcome), len(outcome.outliers)) == ([start], 6000)

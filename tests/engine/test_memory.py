@@ -72,8 +72,8 @@ def test_windows_shrink_before_a_live_key_is_dropped_and_grow_again():
     assert fired(pipeline.feed(encoded(rows))) == [len(rows) - 7]
     health = pipeline.health()
     assert (health.keys, health.evictions) == (40, 0) and 256 <= health.window_limit <= 1024
-    pipeline = Pipeline(make_settings(key="host", memory=120), pipeline.state)
-    assert not fired(pipeline.feed(encoded(hosts(40, 3000, seed=1))))
+    pipeline = Pipeline(make_settings(key="host"), pipeline.state)
+    assert not fired(pipeline.feed(encoded(hosts(40, 10, seed=1))))
     assert pipeline.health().window_limit == 0
 
 

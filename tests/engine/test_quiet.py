@@ -52,20 +52,32 @@ def test_sensitivity_orders_the_outliers():
     assert {7001} == low < usual < high
 
 
-def spiky_server(gap):
-    """A blip a day, each in another field and none at the hour of the last. Then two faults."""
-    columns = np.random.default_rng(0).normal(100, 1, (12, 14 * DAY))
-    for day in range(2, 12):
-        columns[day, day * DAY + 23 * day] += 40
-    columns[0, 12 * DAY + 100 : 12 * DAY + 110] += 40
-    columns[1, 13 * DAY + 100] += 400
-    return fired(run(records(gap, **{f"m{n}": column for n, column in enumerate(columns)})))
+def spiky_server(faults, gap=300, **settings):
+    """The incidents after six days with a blip each, in three fields and at different hours."""
+    columns = np.random.default_rng(0).normal(100, 1, (4, 10 * DAY))
+    for day in range(2, 8):
+        columns[day % 3, day * DAY + 23 * day] += 40
+    for field, rows, rise in faults:
+        columns[field, 9 * DAY + np.array(rows)] += rise
+    outcome = run(records(gap, **dict(zip("abcd", columns, strict=True))), **settings)
+    return [row - 9 * DAY for row in fired(outcome) if row >= 9 * DAY]
 
 
-def test_a_spiky_server_must_be_out_twice_running_or_far_out():
-    *blips, lasting, vast = spiky_server(gap=300)
-    assert (len(blips), lasting, vast) == (5, 12 * DAY + 101, 13 * DAY + 100)
+@pytest.mark.parametrize(
+    ("fault", "paged"),
+    [
+        ((0, [250], 40), []),
+        ((0, [250, 251, 252], 40), [251]),
+        ((0, [250, 260], 40), [260]),
+        ((0, [250], 400), [250]),
+        ((3, [250], 40), [250]),
+    ],
+    ids=["a blip", "lasting", "recurring", "far out", "in a calm field"],
+)
+def test_a_spiky_server_pages_for_all_but_one_more_blip(fault, paged):
+    assert spiky_server([fault]) == paged
 
 
-def test_one_odd_event_on_a_fast_stream_always_counts():
-    assert len(spiky_server(gap=2)) == 12
+@pytest.mark.parametrize("unless", [{"gap": 2}, {"mute": ["field=b", "field=c"]}], ids=str)
+def test_a_blip_counts_on_a_fast_stream_and_beside_muted_fields(unless):
+    assert spiky_server([(0, [250], 40)], **unless) == [250]

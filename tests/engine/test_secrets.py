@@ -1,13 +1,14 @@
 import json
 import random
+import re
 import string
 
 import msgspec
 import numpy as np
 import pytest
 
-from streamod.features.secrets import hide
 from streamod.pipeline import Pipeline
+from streamod.secrets import hide
 from streamod.settings import make_settings
 from support.engine import merged, records, run
 
@@ -21,13 +22,21 @@ WRITTEN = [
     "AWS_SECRET_ACCESS_KEY=@", "eyJhbGciOiJIUzI1.@.abc", "ghp_@@", "X-Amz-Signature=@",
     "-----BEGIN RSA PRIVATE KEY-----\n@\n-----END", "https://hooks.slack.com/services/T1/B2/@",
     '"{""token"":""@""}"', "Server=a;Pwd=@;", 'params["password"] = "@"',
+    "{'password': b'@'}", "map[password:[@] user:[ann]]", "{password=[@], user=[ann]}", "pwd=a&@",
+    "mysql --password '@'", "['--password', '@']", "[(b'cookie', b'sid=@')]", "password={noop}@",
+    '{"set-cookie":["a=]","sid=@"]}', '{"credentials":{"user":{},"key":"@"}}', "dbPass=Some(@)",
+    r"{\x22password\x22:\x22@\x22}", "?user%5Bpassword%5D=@", r"postgres:\/\/ann:@@db",
+    "WITH PASSWORD '@';", "IDENTIFIED BY '@'", "curl -s -u ann:@ x", 'Cookie: a="b"; sid=@',
+    '<a:Password Type="b">@</a:Password>', "\x1b[36mpassword\x1b[0m=@", "authorization=Token @",
 ]  # fmt: skip
 HARMLESS = [
     "Failed password for root from 10.0.0.7 port 22", "invalid token: expired", "max_tokens=4096",
     '{"token_count": 12, "password": null, "secret": ""}', "bypass=1", "ssh://git@host",
     "http://host:8080/a@b", "Basic authentication failed", "order 4111111111111112",
     "0.4111111111111111", "blk_4111111111111111", "disk-usage-is-high-on-this-host", "token=<*>",
-    "at 1772409600000000",
+    "at 1772409600000000", '{"url":"http://billing:8080","user":"ann@corp.com"}', "PWD=/home/ann",
+    "cannot get secret: AccessDeniedException: no", "cannot fetch token: 401 Unauthorized",
+    "time_to_first_token=250ms pass=120 sig=9", '["id", "password", "mail"]', 'secret "db" is gone',
 ]  # fmt: skip
 
 
@@ -97,3 +106,17 @@ def test_no_reason_or_summary_repeats_a_secret():
 def test_a_mute_rule_may_come_from_the_log_or_from_the_alert(rule):
     outcome = run(spiked(note=f"token={SECRET}"), mute=[rule])
     assert outcome.muted and not outcome.incidents
+
+
+def test_no_reason_repeats_an_item_of_an_array_or_a_card_that_is_a_number():
+    rows = [row | {"headers": {"X-Api-Key": ["Old" + SECRET]}} for row in spiked(n=7)]
+    rows[800]["headers"] = {"X-Api-Key": [SECRET]}
+    rows[700]["n"] = 378282246310005
+    outcome = run(rows)
+    assert [outlier.seq for outlier in outcome.outliers] == [701, 901]
+    assert SECRET not in told(outcome) and not re.search("378.?282", told(outcome))
+
+
+def test_a_measurement_with_such_a_name_is_judged():
+    rows = [{"time_to_first_token": round(row["ms"])} for row in spiked()]
+    assert run(rows).incidents[0].summary.startswith("time_to_first_token is 900, where")

@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamod.errors import StreamodError
-from streamod.features.secrets import hide
+from streamod.secrets import hide
 from streamod.state import snapshot
 from support.engine import encoded
 from support.odd_streams import finds_a_spike, odd_stream, survive

@@ -16,15 +16,18 @@ SPELLINGS = [
     "March 20, 2026 12:04:05 PM", "20-Mar-2026 12:04:05.000", "20.03.2026 12:04:05",
     "3/20/2026 12:04:05 pm", "20/03/2026 12:04:05", "3/20/26 12:04:05", "20260320T120405Z",
     "260320 120405", "2026-03-20-12.04.05.000000", f"{NOON:.0f}",
-    "2026-03-20 13:04:05 CET", "Fri Mar 20 05:04:05 PDT 2026",
+    "2026-03-20 13:04:05 CET", "Fri Mar 20 05:04:05 PDT 2026", "2026-03-20 15:04:05.000 +03",
 ]  # fmt: skip
+
+
+GO = "2026-03-20 13:04:05 +0100 CET m=+1.5"
 
 
 def stamped(*stamps, name="time"):
     return "".join(json.dumps({name: stamp, "x": 1}) + "\n" for stamp in stamps)
 
 
-@pytest.mark.parametrize("stamp", [*SPELLINGS, *(int(NOON) * 1000**n for n in range(4))])
+@pytest.mark.parametrize("stamp", [*SPELLINGS, GO, *(int(NOON) * 1000**n for n in range(4))])
 def test_spellings_in_a_field(stamp):
     got = read(stamped(stamp))
     assert (got.times, got.rows) == ([NOON], [{"x": 1}])

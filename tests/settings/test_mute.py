@@ -38,3 +38,10 @@ def test_a_muted_message_hides_no_change_of_rate():
     rate = [Reason("records", 90.0, 3.0, "rate")]
     surge = Outlier(seq=1, key=None, score=2, record="INFO served", reasons=rate)
     assert not is_muted(surge, make_settings(mute=["message=served"]))
+
+
+@pytest.mark.parametrize(("rate", "muted"), [(30.0, True), (900.0, False)])
+def test_a_rise_in_rate_is_muted_as_far_as_a_muted_flood_accounts_for_it(rate, muted):
+    reasons = [Reason('message "busy"', 0.8, 0.0, "share"), Reason("records", rate, 3.0, "rate")]
+    flood = Outlier(seq=1, key=None, score=2, record="busy", reasons=reasons)
+    assert is_muted(flood, make_settings(mute=["message=busy"])) == muted

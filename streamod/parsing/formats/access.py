@@ -21,6 +21,7 @@ from streamod.parsing.values.scanning import (
     SPACE,
     find_word,
     is_letter,
+    skip_blanks,
     skip_digits,
     skip_word,
     word_list,
@@ -32,6 +33,7 @@ _NAMES = (
 )  # fmt: skip
 _HOST, _CLIENT, _TIME, _METHOD, _PATH, _STATUS, _BYTES, _REFERRER, _AGENT, _TOOK = range(10)
 _TOOK_KEYS = word_list(["rt", "request_time"])
+_MS = word_list(["ms"])
 
 
 def scan(lines: Lines, which: Ints, cells: Cells) -> Ints:
@@ -117,13 +119,27 @@ def _extras(text: Bytes, at: int, end: int, spans: Ints) -> None:
         at, quoted = close + 1, quoted + 1
     if quoted == 1:
         spans[_REFERRER, 1] = spans[_REFERRER, 0]
-    if at < end and text[at] == SPACE:
-        start = at + 1
-        equals = end_of_key(text, start, end)
-        if find_word(text, start, equals, _TOOK_KEYS) >= 0:
-            start = equals + 1
-        stop = skip_digits(text, start, end)
-        if start < stop < end - 1 and text[stop] == POINT:
-            stop = skip_digits(text, stop + 1, end)
-        if stop == skip_word(text, start, end):
+    _took(text, at, end, spans)
+
+
+@inlined
+def _took(text: Bytes, at: int, end: int, spans: Ints) -> None:
+    """The first of the words left that is named as the time, or has a point or ends in ms.
+
+    A whole number counts only by itself. Among others it is a length or a count.
+    """
+    first = at = skip_blanks(text, at, end)
+    while at < end:
+        stop = skip_word(text, at, end)
+        equals = end_of_key(text, at, stop)
+        named = find_word(text, at, equals, _TOOK_KEYS) >= 0
+        start = equals + 1 if named else at
+        digits = last = skip_digits(text, start, stop)
+        if digits < stop - 1 and text[digits] == POINT:
+            last = skip_digits(text, digits + 1, stop)
+        alone = at == first and stop == end
+        plain = last == stop and (named or alone or last > digits)
+        if digits > start and (plain or find_word(text, last, stop, _MS) == 0):
             spans[_TOOK, 0], spans[_TOOK, 1] = start, stop
+            return
+        at = skip_blanks(text, stop, end)

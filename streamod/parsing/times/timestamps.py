@@ -10,6 +10,7 @@ from streamod.parsing.values.scanning import (
     CLOSE_PAREN,
     COLON,
     COMMA,
+    EQUALS,
     LOWER,
     MINUS,
     OPEN_BRACKET,
@@ -132,6 +133,8 @@ def match_field(text: Bytes, start: int, end: int, parts: Ints) -> int:
     named = text[stop] == SPACE and 4 <= end - stop <= 5
     for at in range(stop + 1, min(end, stop + 5)):
         named &= is_letter(text[at]) and not text[at] & LOWER
+    # Go adds its monotonic clock, as in m=+1.5.
+    named |= stop + 3 < end and text[stop] == SPACE and text[stop + 2] == EQUALS
     return shape if stop == end or named or text[stop] == OPEN_BRACKET else -1
 
 
@@ -194,8 +197,9 @@ def _match_letter(text: Bytes, start: int, end: int, letter: int, parts: Ints) -
         at = skip_digits(text, start + 1, end)
         if at == start + 3 and text[at] == COLON:
             at = skip_digits(text, at + 1, end)
-        # After a space, two digits with a sign are more likely the start of the message.
-        fits = 5 <= at - start <= 6 or (at == start + 3 and text[start - 1] != SPACE)
+        # After a space, two digits with a sign may start the message, unless they are +09 or -05.
+        zonal = text[start - 1] != SPACE or byte == PLUS or text[start + 1] == ZERO
+        fits = 5 <= at - start <= 6 or (at == start + 3 and zonal)
         if fits:
             value = (text[start + 1] - ZERO) * 600 + (text[start + 2] - ZERO) * 60
             if at > start + 3:
