@@ -67,7 +67,7 @@ def usage(pid):
 
 def main(records=50_000_000):
     source, tenth, before = blocks(), max(records // BLOCK // 10, 1), 0.0
-    options = ["run", "--key", "host", "--memory", str(MEGABYTES), "--state"]
+    options = ["run", "--key", "host", "--memory", str(MEGABYTES), "--log-level=error", "--state"]
     with (
         tempfile.TemporaryDirectory() as state,
         subprocess.Popen(

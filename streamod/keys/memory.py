@@ -14,13 +14,15 @@ from streamod.features.rows import Rows
 from streamod.keys.series import Series
 from streamod.keys.split import split_by_key
 
-# The rest of `--memory` is for the program and the batch in hand.
-KEYS_SHARE = 0.5
+# The rest of `--memory` is for the program, the batch in hand and the gaps in the heap.
+KEYS_SHARE = 0.36
 # What a record may add to what is held: a fixed part, and so much for each of its bytes. A place
 # in a window takes two floats, since a window has room for its next slide.
-_RECORD_BYTES, _BYTES_A_BYTE, _PLACE_BYTES = 256, 8, 16
-# A message may be a new template.
-_MESSAGE_BYTES = 4096
+_RECORD_BYTES, _BYTES_A_BYTE, _PLACE_BYTES = 256, 3, 16
+# A message may be a new template. It counts for less and less while the keys grow slowly.
+_MESSAGE_BYTES, _KNOWN_MESSAGE_BYTES = 4096, 128
+# What a new key takes, in its batch and afterwards, and what its judges take at first.
+_NEW_KEY_BYTES, _WAKING_BYTES = 2560, 16_384
 # A key has left if it has been silent for this many records, and for this many of its usual gaps.
 _SILENCE, _GAPS = 65_536, 100
 # When memory is short, keys in their warm-up get this part of it.
@@ -36,6 +38,7 @@ class Memory(Struct):
     held: int = 0
     # What that check went by. A run with another begins with a check.
     budget: int = 0
+    message_bytes: int = _MESSAGE_BYTES
     # The most number fields that a key had then.
     widest: int = 0
     # The records that every window is cut to, or 0 while there is no need.
@@ -61,9 +64,13 @@ class Memory(Struct):
             some = rows if count == len(rows) else rows[:count]
             return split_by_key(some, None if keys is None else keys[:count])
 
+        # New keys are counted before the split, which is dear for each of them.
+        listed = [None] if keys is None else keys[: affordable()].tolist()
+        firsts = dict(zip(reversed(listed), reversed(range(len(listed))), strict=True))
+        costs[[row for key, row in firsts.items() if key not in series]] += _NEW_KEY_BYTES
         by_key = split(most := affordable())
         for key, own in by_key.items():
-            for seq, cost in self._widening(series.get(key) or _UNSEEN, own, names):
+            for seq, cost in self._leaps(series.get(key) or _UNSEEN, own, names):
                 costs[seq - rows.seqs[0]] += cost
         count = affordable()
         self.spent += int(costs[:count].sum())
@@ -78,6 +85,10 @@ class Memory(Struct):
         Without `cut`, windows keep their length.
         """
         sizes, before = {key: one.size() for key, one in series.items()}, len(series)
+
+        slow = sum(sizes.values()) - self.held < self.spent / 2
+        halved = max(self.message_bytes // 2, _KNOWN_MESSAGE_BYTES)
+        self.message_bytes = halved if slow else _MESSAGE_BYTES
 
         def drop(keys: list[str | None], excess: float) -> None:
             """Those go first that have been silent longest for how much they have sent.
@@ -100,7 +111,7 @@ class Memory(Struct):
             drop([key for key, one in series.items() if _has_left(one, seq)], excess())
             warming = [key for key, one in series.items() if not one.judges]
             surplus = sum(sizes[key] for key in warming) - _WARMING_SHARE * budget
-            drop(warming, min(surplus, excess()))
+            drop(warming, surplus * (excess() > 0))
             while cut and excess() > 0 and self._halve_windows(series, budget):
                 sizes = {key: one.size() for key, one in series.items()}
             drop(list(series), excess())
@@ -116,19 +127,20 @@ class Memory(Struct):
         """What each of the first rows may add to what is held."""
         costs = _RECORD_BYTES + _PLACE_BYTES * self.widest + _BYTES_A_BYTE * sizes[:count]
         if rows.messages is not None:
-            costs += _MESSAGE_BYTES * present(rows.messages[:count])
+            costs += self.message_bytes * present(rows.messages[:count])
         return costs
 
-    def _widening(self, series: Series, own: Rows, names: list[str]) -> list[tuple[int, int]]:
-        """The records that add a column to a window, each with what that takes."""
-        if len(series.names) == len(names) or series.count + len(own) <= WARM_UP:
+    def _leaps(self, series: Series, own: Rows, names: list[str]) -> list[tuple[int, int]]:
+        """The records that bring a key its judges or a column, each with what that takes."""
+        waiting, longest = WARM_UP - series.count, self.window_limit or MAX_SLOW_WINDOW
+        if waiting > len(own):
             return []
-        longest = self.window_limit or MAX_SLOW_WINDOW
-        return [
-            (int(own.seqs[row]), _PLACE_BYTES * min(series.count + row, longest))
+        leaps = [(waiting - 1, _WAKING_BYTES)] * (waiting > 0) + [
+            (row, _PLACE_BYTES * min(series.count + row, longest))
             for row, _ in series.new_fields(own, names)
-            if series.count + row >= WARM_UP
+            if row >= waiting
         ]
+        return [(int(own.seqs[row]), cost) for row, cost in leaps]
 
     def _credit(self, budget: int) -> int:
         if budget != self.budget:

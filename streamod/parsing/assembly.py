@@ -18,7 +18,7 @@ from streamod.parsing.values.cells import DROPPED, FIELD, LINE, Cells
 from streamod.parsing.values.columns import read_columns
 from streamod.settings import Settings
 
-# When the table of names is full, one that goes unused for this many records loses its place.
+# When the table of names is half full, one that goes unused for this many records loses its place.
 PERIOD = 2**16
 # Columns have a place for each record, however few have a value. This many places at a time.
 _MOST_PLACES = 2**22
@@ -80,7 +80,7 @@ class Assembler(Struct):
     def admit(self, names: Sequence[str], count: int, settings: Settings) -> list[str]:
         """Count records, all of one period, that have these fields. Returns those with no room."""
         period, refused = self.count // PERIOD, []
-        if self.count % PERIOD == 0 and len(self.names) >= MAX_FIELDS:
+        if self.count % PERIOD == 0 and len(self.names) >= MAX_FIELDS // 2:
             self.names = {name: last for name, last in self.names.items() if last >= period - 1}
         for name in names:
             room = name in self.names or len(self.names) < MAX_FIELDS
