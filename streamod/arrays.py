@@ -20,6 +20,11 @@ def present(texts: Texts) -> Flags:
     return flags
 
 
+def or_absent(texts: Texts | None, count: int) -> Texts:
+    """The texts, or so many absent ones in place of None."""
+    return np.full(count, None) if texts is None else texts
+
+
 def widened(table: Floats, width: int) -> Floats:
     """The table with absent values in any columns that it lacks."""
     if table.shape[1] >= width:

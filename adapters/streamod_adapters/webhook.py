@@ -9,6 +9,7 @@ import msgspec
 
 from streamod.outcome import Incident
 from streamod.settings.service import Service
+from streamod.words import counted
 from streamod_adapters.posting.endpoint import Endpoint
 from streamod_adapters.posting.sink import PostingSink
 from streamod_adapters.posting.text import clip, inert, one_line
@@ -94,8 +95,7 @@ class SlackSink(_OrderedSink):
             heading = f":red_circle: *Firing*, score {incident.score:.3g}"
             lines += ["", inert(incident.record, 1200)]
         else:
-            plural = "" if incident.count == 1 else "s"
-            heading = f":white_check_mark: *Resolved* after {incident.count:,} outlier{plural}"
+            heading = f":white_check_mark: *Resolved* after {counted(incident.count, 'outlier')}"
         block = html.escape("\n".join(lines).rstrip(), quote=False)
         block = clip(block, len(block.encode()[: SLACK_BYTES - 200].decode(errors="ignore")))
         return f"{heading}\n```\n{block}\n```"

@@ -10,6 +10,8 @@ _LEFT_OVER, _SLACK = 2.5, 0.1
 
 
 def is_muted(outlier: Outlier, settings: Detection) -> bool:
+    if not settings.mute:
+        return False
     muted = settings.mutes
 
     def covered(reason: Reason) -> bool:
@@ -21,11 +23,11 @@ def is_muted(outlier: Outlier, settings: Detection) -> bool:
         # These are reported on whichever record comes at the time, so its text says nothing.
         return name.startswith('message "') and muted("message", name.removeprefix("message "))
 
-    if not settings.mute or muted("key", outlier.key):
-        return bool(settings.mute)
+    if muted("key", outlier.key):
+        return True
     # A muted field must not hide another field that is wrong in the same record.
-    left = [reason for reason in distinct(outlier.reasons) if not covered(reason)]
-    return all(_is_due_to(reason, list(filter(covered, outlier.reasons))) for reason in left)
+    silenced = list(filter(covered, outlier.reasons))
+    return all(one in silenced or _is_due_to(one, silenced) for one in distinct(outlier.reasons))
 
 
 def is_due_to(outlier: Outlier, muted: list[Outlier]) -> bool:

@@ -67,7 +67,9 @@ def without_secrets(outlier: Outlier, rows: Rows, row: int, settings: Detection)
         for one in outlier.reasons
     ]
     key = safe_key(outlier.key, settings)
-    record, nearest = hide(outlier.record, known), outlier.nearest * (reasons == outlier.reasons)
+    record = hide(outlier.record, known)
+    # Where a reason held a secret, so may the neighbours' values.
+    nearest = outlier.nearest if reasons == outlier.reasons else []
     return structs.replace(outlier, key=key, record=record, reasons=reasons, nearest=nearest)
 
 

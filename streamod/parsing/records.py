@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec import Struct
 
-from streamod.arrays import Floats, Ints, Texts, present
+from streamod.arrays import Floats, Ints, Texts, or_absent, present
 
 
 class Column(Struct):
@@ -79,11 +79,8 @@ def join_records(batches: list[Records]) -> Records:
 
 
 def join_texts(columns: list[Texts | None], lengths: list[int]) -> Texts:
-    filled = [
-        np.full(length, None) if texts is None else texts
-        for texts, length in zip(columns, lengths, strict=True)
-    ]
-    return np.concatenate(filled)
+    pairs = zip(columns, lengths, strict=True)
+    return np.concatenate([or_absent(texts, length) for texts, length in pairs])
 
 
 def as_texts(column: Column) -> Texts:

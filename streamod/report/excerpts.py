@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from streamod.arrays import Floats, Texts, present, widened
+from streamod.arrays import Floats, Texts, or_absent, present, widened
 from streamod.engine import Engine
 from streamod.features.rows import Rows
 from streamod.features.schema import Schema
@@ -89,7 +89,9 @@ def subject_of(
     text = str(reason.value) if reason.kind == "new" else name.removeprefix('message "')[:-1]
     if kind := Kind.named(engine, outlier.key, text):
         title = f'Share of records that read "{text}"'
-        return Subject(title, "share", lambda rows: kind.matches(_filled(rows.messages, rows)))
+        return Subject(
+            title, "share", lambda rows: kind.matches(or_absent(rows.messages, len(rows)))
+        )
     return None
 
 
@@ -124,7 +126,7 @@ def _number(reason: Reason, schema: Schema) -> Subject:
 
 def _category(field: str, value: str | None) -> Subject:
     def texts(rows: Rows) -> Texts:
-        return _filled(rows.categories.get(field), rows)
+        return or_absent(rows.categories.get(field), len(rows))
 
     if value is None:
         title = f"Share of records that have {field}"
@@ -139,15 +141,13 @@ def _number_in_message(
     rows = next(history.after(outlier.key, outlier.seq - 1), None)
     if rows is None or rows.seqs[0] != outlier.seq or not isinstance(reason.value, float):
         return None
-    message = _filled(rows.messages, rows)[0] or ""
+    message = or_absent(rows.messages, len(rows))[0] or ""
     kind = Kind.of(engine, outlier.key, message)
     if not kind or not (found := kind.locate(message, reason.value)):
         return None
     place, unit = found
     return Subject(
-        reason.field, "value", lambda rows: kind.numbers(_filled(rows.messages, rows), place) / unit
+        reason.field,
+        "value",
+        lambda rows: kind.numbers(or_absent(rows.messages, len(rows)), place) / unit,
     )
-
-
-def _filled(texts: Texts | None, rows: Rows) -> Texts:
-    return np.full(len(rows), None) if texts is None else texts

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 import numpy as np
 from msgspec import structs
 
-from streamod.arrays import Texts
+from streamod.arrays import Texts, or_absent
 from streamod.errors import StreamodError, UsageError
 from streamod.features.clock import Clock
 from streamod.features.schema import EPOCH
@@ -129,7 +129,7 @@ class Study:
             self.labelled.add(
                 np.arange(len(records)) + self.records + 1, clock, labels.astype(float)
             )
-        facts = Facts(clock, labels, _keys(records, self.settings.key))
+        facts = Facts(clock, labels, or_absent(keys_of(records, self.settings.key), len(records)))
         self._take_examples(records)
         doubts = self._doubt_label() if self.records < STEP <= self.records + len(records) else []
         outcome = self._watch(self.main.feed(records, facts))
@@ -237,11 +237,6 @@ class Study:
 def _texts(records: Records, name: str | None) -> Texts:
     column = records.columns.get(name) if name else None
     return np.full(len(records), None) if column is None else as_texts(column)
-
-
-def _keys(records: Records, field: str | None) -> Texts:
-    keys = keys_of(records, field)
-    return np.full(len(records), None) if keys is None else keys
 
 
 def _sliced(records: Records, rows: slice) -> Records:
