@@ -216,7 +216,7 @@ broker.session.timeout.ms=4000
 
     def __enter__(self):
         try:
-            for step in (Broker.launch, Broker.wait_to_answer):
+            for step in (Broker.launch, Broker.wait_to_answer, self._wait_to_know_all):
                 for node in self.nodes.values():
                     step(node)
         except BaseException:
@@ -227,6 +227,16 @@ broker.session.timeout.ms=4000
     def __exit__(self, *_):
         for node in self.nodes.values():
             node.kill()
+
+    def _wait_to_know_all(self, node):
+        """A client that connected before the others had registered could not reach them."""
+        cluster = node.admin._manager.cluster
+
+        def knows_all():
+            cluster.request_update()
+            return len(cluster.brokers()) == len(self.nodes)
+
+        eventually(knows_all, "all brokers")
 
     @property
     def admin(self):
