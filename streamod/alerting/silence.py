@@ -62,3 +62,12 @@ def silence(
 
 def ended(silence: Incident, seq: int) -> Incident:
     return structs.replace(silence, status="resolved", seq=seq, outcome="recovered")
+
+
+def is_past_gap(outlier: Outlier) -> bool:
+    """Is it about a stretch without any records that is already over?
+
+    In Prometheus' data that means that the server was down, which is no fault of what it watches.
+    """
+    silent = outlier.reasons[0].kind == "silence"
+    return silent and outlier.key is None and outlier.time is not None

@@ -28,6 +28,8 @@ Result = TypeVar("Result")
 # Copying is the one step that holds up input. If it is not brief, it gets a share of the time.
 _BRIEF_SECONDS = 0.02
 _COPYING_SHARE = 0.005
+# A storm of incidents brings checkpoints no closer together than this.
+_SHORTEST_INTERVAL = 1.0
 # A sink that is never idle gets this long to catch up, once a second.
 _CATCH_UP_SECONDS = 0.05
 
@@ -53,7 +55,9 @@ class Checkpoints:
         self._settings, self._source, self._sinks, self._store = settings, source, sinks, store
         self._loading: dict[Partition, Future[snapshot.Snapshot | None]] = {}
         self._pending: dict[Partition, _Checkpoint] = {}
+        # For each stream: when its next checkpoint is due, and how far that may be brought forward.
         self._due: dict[Partition, float] = {}
+        self._earliest: dict[Partition, float] = {}
         self._next_catch_up = self._last_cost = 0.0
         # Not an executor, which would keep the process alive while a store hangs.
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
@@ -85,7 +89,7 @@ class Checkpoints:
         """Begin one checkpoint at the most, so that many partitions make no long pause."""
         now = time.monotonic()
         for partition, stream in streams.items():
-            if stream.changed and now >= self._due[partition] and partition not in self._pending:
+            if stream.changed and partition not in self._pending and self._is_due(stream, now):
                 before = time.thread_time()
                 self._begin(stream)
                 spent = time.thread_time() - before
@@ -93,6 +97,7 @@ class Checkpoints:
                 cost, self._last_cost = min(spent, self._last_cost), spent
                 rest = 0 if cost < _BRIEF_SECONDS else cost * len(streams) / _COPYING_SHARE
                 self._due[partition] = now + max(self._settings.checkpoint, rest)
+                self._earliest[partition] = now + max(_SHORTEST_INTERVAL, rest)
                 return
 
     def advance(self, streams: dict[Partition, Stream]) -> None:
@@ -127,6 +132,11 @@ class Checkpoints:
     def close(self) -> None:
         self._jobs.put(None)
 
+    def _is_due(self, stream: Stream, now: float) -> bool:
+        # An incident from a pipe is sent at once, but can be resolved after a crash only if saved.
+        early = stream.opened_in_pipe and now >= self._earliest.get(stream.partition, 0.0)
+        return early or stream.outbox.needs_checkpoint or now >= self._due[stream.partition]
+
     def _begin(self, stream: Stream) -> None:
         position = self._source.position(stream.partition)
         self._pending[stream.partition] = _Checkpoint(
@@ -142,6 +152,7 @@ class Checkpoints:
 
     def _conclude(self, pending: _Checkpoint, saving: Future[None], stream: Stream) -> None:
         del self._pending[pending.partition]
+        stream.outbox.checkpoint_ended()
         try:
             saving.result()
         except StreamodError as error:

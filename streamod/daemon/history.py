@@ -1,4 +1,4 @@
-"""What is told of a source that begins in the past and whose server may have been down."""
+"""Learning from Prometheus' history, which pages only for what is still going on at its end."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -6,50 +6,89 @@ from typing import get_args
 
 from msgspec import structs
 
+from streamod.alerting.silence import is_past_gap
 from streamod.outcome import Aspect, Incident, Outcome, Reason
 from streamod.pipeline import Pipeline
 from streamod.series.clock import DAY
+from streamod.settings.prometheus import Prometheus
+from streamod.state.position import Position, digest_of
+from streamod.state.withheld import HistoryState
 from streamod.words import counted
 
 # A change that was at its worst longer ago than this is the new normal, and no fault.
 _RECENT_SECONDS = 2 * DAY
 
 
-class History:
-    """Keeps what is found in the past from the sinks, until it is known what still goes on."""
+def needs_history(saved: Position, settings: Prometheus) -> bool:
+    """Is history to be read from its start?
 
-    def __init__(self) -> None:
-        self._records = self._opened = 0
-        # Incidents that were closed without a recovery.
-        self._persisting: list[Incident] = []
+    The queries share their records, and a key's clock cannot go back. So one query that is new
+    gets its history only if all are learnt again.
+    """
+    changed = saved.queries != digest_of(settings.query)
+    return saved.time is None or (changed and settings.query_history > 0)
+
+
+class History:
+    def __init__(self, pipeline: Pipeline, state: HistoryState | None = None) -> None:
+        """Without `state` it takes over from a pipeline that was following the present, if any."""
+        self._pipeline = pipeline
+        self.state = state or HistoryState(
+            firing_before=self._open(), fields_before=list(pipeline.state.engine.schema.kinds)
+        )
+
+    def restart(self) -> None:
+        """Forget all that was learnt. To the sinks, open incidents stay open."""
+        self._pipeline.engine.begin_again(Outcome())
+        self.state.records, self.state.opened, self.state.persisting = 0, 0, []
 
     def withhold(self, outcome: Outcome) -> Outcome:
-        self._records += outcome.records
-        self._opened += sum(one.status == "firing" for one in outcome.incidents)
-        self._persisting += [one for one in outcome.incidents if one.outcome == "persisting"]
+        """The outcome without what it says of the past."""
+        self.state.records += outcome.records
+        self.state.opened += sum(one.status == "firing" for one in outcome.incidents)
+        self.state.persisting += [one for one in outcome.incidents if one.outcome == "persisting"]
         return Outcome(records=outcome.records, values=outcome.values, notes=outcome.notes)
 
-    def end(self, pipeline: Pipeline, present: float) -> Outcome:
+    def end(self, present: float) -> Outcome:
         """The open incidents, and those that were taken as normal while the fault went on."""
-        told = [one for one in pipeline.firing() if not is_gap(one)]
-        recent = [one for one in self._persisting if _is_recent(one, present)]
-        lasting = list(_still_going_on(recent, pipeline))
-        note = (
-            f"learnt from {counted(self._records, 'record')} of history, which had "
-            f"{counted(self._opened, 'incident')}; {len(told) + len(lasting):,} still going on"
-        )
+        state, seq = self.state, self._pipeline.state.engine.seq
+        unmatched = self._reuse_ids()
+        news = [
+            structs.replace(one, status="resolved", seq=seq, outcome="persisting")
+            for one in unmatched
+        ]
+        news += [one for one in self._open() if one not in state.firing_before]
+        recent = [
+            one
+            for one in state.persisting
+            if _is_recent(one, present) and one.reasons[0].field not in state.fields_before
+        ]
+        lasting = list(_still_going_on(recent, self._pipeline))
         for one in lasting:
-            told += [structs.replace(one, status="firing", outcome=None), one]
-        return Outcome(incidents=told, notes=[note])
+            news += [structs.replace(one, status="firing", outcome=None), one]
+        note = (
+            f"learnt from {counted(state.records, 'record')} of history, which had "
+            f"{counted(state.opened, 'incident')}; "
+            f"{len(self._open()) + len(lasting):,} still going on"
+        )
+        return Outcome(incidents=news, notes=[note] if state.records else [])
 
+    def _open(self) -> list[Incident]:
+        return [one for one in self._pipeline.firing() if not is_past_gap(one)]
 
-def is_gap(incident: Incident) -> bool:
-    """Is it about a stretch without any samples that is over, as after the server was down?
-
-    While a server answers and has no samples, the stream's silence is told as it happens.
-    """
-    silent = incident.reasons[0].kind == "silence"
-    return silent and incident.key is None and incident.time is not None
+    def _reuse_ids(self) -> list[Incident]:
+        """A fault that has paged must not page again. Returns those that were not found again."""
+        unmatched = list(self.state.firing_before)
+        for found in self._pipeline.state.engine.incidents:
+            if found.muted or not found.opening:
+                continue
+            subjects, keys = {member.subject for member in found.members}, set(found.opening.keys)
+            for sent in unmatched:
+                if sent.reasons[0].field in subjects and keys.intersection(sent.keys):
+                    found.id, found.fault, found.opening = sent.id, sent.fault, sent
+                    unmatched.remove(sent)
+                    break
+        return unmatched
 
 
 def _still_going_on(incidents: list[Incident], pipeline: Pipeline) -> Iterator[Incident]:

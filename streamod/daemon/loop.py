@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
 from streamod.bands import Bands, bands
@@ -86,6 +86,7 @@ class Daemon:
                 self._settle()
             except StreamodError:
                 # Alerts raised before the failure still go out. State is left as it was.
+                self._empty_outboxes(self._streams.values())
                 self.stop()
                 self._await_sinks()
                 raise
@@ -123,6 +124,7 @@ class Daemon:
         if checkpoints:
             # Here the sinks have had the longest time to deliver.
             checkpoints.advance(self._streams)
+            self._empty_outboxes(one for one in self._streams.values() if one.outbox.due)
         for event in events:
             self._take(event)
         if checkpoints and self.delivery.flush():
@@ -155,9 +157,13 @@ class Daemon:
 
     def _open(self, assigned: Assigned, saved: Snapshot | None) -> None:
         partition = assigned.partition
-        stream = self._streams[partition] = Stream(self.settings, assigned, saved)
+        stream = Stream(self.settings, assigned, saved, saves=bool(self._checkpoints))
+        self._streams[partition] = stream
         if saved:
             self.delivery.adopt(stream.firing())
+            if unsent := saved.withheld.outbox:
+                stream.outbox.add(unsent)
+                self._empty_outboxes([stream])
             self._send(stream, stream.adapt(saved.settings))
             if saved.position.in_pipe:
                 self._send(stream, stream.break_off())
@@ -167,6 +173,7 @@ class Daemon:
 
     def _hand_over(self, event: Revoked) -> None:
         leaving = [self._streams[key] for key in event.partitions if key in self._streams]
+        self._empty_outboxes(leaving)
         if not event.lost and not self._save(leaving, time.monotonic() + _HAND_OVER_SECONDS):
             names = ", ".join(name_of(stream.partition) for stream in leaving)
             log.warning("gave up %s without a last snapshot, so some alerts may come twice", names)
@@ -180,7 +187,14 @@ class Daemon:
                 self._checkpoints.forget(partition)
 
     def _send(self, stream: Stream, outcome: Outcome) -> None:
-        outcome = stream.told(outcome)
+        self._deliver(stream, stream.for_sinks(outcome))
+
+    def _empty_outboxes(self, streams: Iterable[Stream]) -> None:
+        for stream in streams:
+            if stream.outbox.incidents:
+                self._deliver(stream, stream.empty_outbox())
+
+    def _deliver(self, stream: Stream, outcome: Outcome) -> None:
         outcome.partition, outcome.file = stream.partition, stream.file
         if outcome.records:
             self._last_record = time.time()
@@ -188,6 +202,7 @@ class Daemon:
 
     def _settle(self) -> None:
         """Judge what still waits, unless a later run will go on from here."""
+        self._empty_outboxes(self._streams.values())
         if self._checkpoints and not self._exhausted:
             return
         for stream in self._streams.values():

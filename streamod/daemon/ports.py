@@ -55,11 +55,11 @@ class Sampled(Struct):
 
     parsed: Parsed
     time: int
-    # They are history, which is learnt from and pages nobody. `HistoryEnded` follows the last.
-    past: bool
 
 
 class HistoryEnded(Struct):
+    """The samples so far were history, which is learnt from and pages nobody."""
+
     time: int
 
 

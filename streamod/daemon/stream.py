@@ -3,7 +3,9 @@
 import time
 from collections.abc import Iterator
 
-from streamod.daemon.history import History, is_gap
+from streamod.alerting.silence import is_past_gap
+from streamod.daemon.history import History, needs_history
+from streamod.daemon.outbox import Outbox
 from streamod.daemon.ports import (
     Assigned,
     Chunk,
@@ -24,6 +26,7 @@ from streamod.state.changes import adapt
 from streamod.state.position import FileMark, Position
 from streamod.state.reader import SavedReader, restore_reader, save_reader
 from streamod.state.segment import Segment
+from streamod.state.withheld import Withheld
 
 # How often a quiet pipeline is told of the time.
 _IDLE_STEP = 0.05
@@ -35,8 +38,9 @@ class Stream:
     """Turns a source's events into calls on a pipeline."""
 
     def __init__(
-        self, settings: Settings, assigned: Assigned, saved: snapshot.Snapshot | None
+        self, settings: Settings, assigned: Assigned, saved: snapshot.Snapshot | None, saves: bool
     ) -> None:
+        """It goes on from `saved`, and `saves` says whether it will have checkpoints."""
         self.partition, state = assigned.partition, saved.state if saved else None
         self.pipeline = Pipeline(settings, state, assigned.partition, assigned.streams)
         # The name of the file being read.
@@ -44,8 +48,12 @@ class Stream:
         # The state differs from the last snapshot.
         self.changed = False
         self.chain = saved.chain if saved else Chain()
-        # Set while the past is read. Nothing is saved meanwhile, as it holds untold incidents.
-        self.history: History | None = None
+        # An incident has opened since the last snapshot, on input that cannot be read again.
+        self.opened_in_pipe = False
+        self.outbox = Outbox()
+        # Set while Prometheus' history is read.
+        self.history = self._history(saved) if settings.prometheus else None
+        self._saves, self._in_pipe = saves, False
         self._mark: FileMark | None = None
         self._quiet_seconds = 0.0
         self._watched_until = time.monotonic()
@@ -63,17 +71,16 @@ class Stream:
             case Chunk():
                 yield self.pipeline.feed(event.data)
             case Sampled():
-                if event.past:
-                    self.history, self.changed = self.history or History(), False
                 yield (outcome := self.pipeline.feed_parsed(event.parsed))
                 if not outcome.records:
                     return
             case HistoryEnded():
                 history, self.history = self.history, None
                 if history:
-                    yield history.end(self.pipeline, event.time)
+                    # A run that began later would read other history, and find other ids.
+                    yield self._save_first(history.end(event.time))
             case FileBegan():
-                self.file, self._mark = event.name, event.mark
+                self.file, self._mark, self._in_pipe = event.name, event.mark, not event.mark
                 self.pipeline.engine.file = event.name
                 if event.mark and event.mark.reader:
                     self.pipeline.state.reader = restore_reader(
@@ -86,15 +93,25 @@ class Stream:
                 yield self._end_file(event.whole)
         self._quiet_seconds, self._watched_until = 0.0, time.monotonic()
 
-    def told(self, outcome: Outcome) -> Outcome:
+    def for_sinks(self, outcome: Outcome) -> Outcome:
         """What the sinks get of an outcome."""
         if self.history:
             return self.history.withhold(outcome)
-        outcome.incidents = self._news(outcome.incidents)
-        return outcome
+        outcome.incidents = self._without_gaps(outcome.incidents)
+        if self._in_pipe and any(one.status == "firing" for one in outcome.incidents):
+            self.opened_in_pipe = True
+        # No incident may overtake one that waits.
+        return self._save_first(outcome) if self.outbox.incidents else outcome
+
+    def empty_outbox(self) -> Outcome:
+        incidents = self.outbox.take()
+        self.changed |= bool(incidents)
+        return Outcome(incidents=incidents)
 
     def firing(self) -> list[Incident]:
-        return [] if self.history else self._news(self.pipeline.firing())
+        if self.history:
+            return self.history.state.firing_before
+        return self._without_gaps(self.pipeline.firing())
 
     def health(self) -> Health:
         health = self.pipeline.health()
@@ -123,13 +140,32 @@ class Stream:
     def draft(self, position: Position) -> Segment:
         if self._mark:
             self._mark.reader = codec.encode(save_reader(self.pipeline.state.reader))
-        self.changed = False
-        return self.chain.draft(self.pipeline.state, self.pipeline.settings, position)
+        self.changed = self.opened_in_pipe = False
+        self.outbox.checkpoint_began()
+        withheld = Withheld(self.outbox.incidents, self.history.state if self.history else None)
+        return self.chain.draft(self.pipeline.state, self.pipeline.settings, position, withheld)
 
-    def _news(self, incidents: list[Incident]) -> list[Incident]:
+    def _history(self, saved: snapshot.Snapshot | None) -> History | None:
+        if not saved:
+            return History(self.pipeline)
+        unfinished = saved.withheld.history
+        if not needs_history(saved.position, self.pipeline.settings):
+            return History(self.pipeline, unfinished) if unfinished else None
+        history = History(self.pipeline, unfinished)
+        history.restart()
+        self.chain.cut_off()
+        return history
+
+    def _save_first(self, outcome: Outcome) -> Outcome:
+        if self._saves:
+            self.outbox.add(self._without_gaps(outcome.incidents))
+            outcome.incidents = []
+        return outcome
+
+    def _without_gaps(self, incidents: list[Incident]) -> list[Incident]:
         if not self.pipeline.settings.prometheus:
             return incidents
-        return [one for one in incidents if not is_gap(one)]
+        return [one for one in incidents if not is_past_gap(one)]
 
     def _end_file(self, whole: bool) -> Outcome:
         mark, self._mark = self._mark, None
@@ -155,6 +191,9 @@ class Stream:
         self._watched_until = now
         if gap < _LONGEST_WATCHED_GAP:
             self._quiet_seconds += gap
+            silence = self.pipeline.state.engine.silence
             outcome = self.pipeline.idle(self._quiet_seconds)
             self.changed |= bool(outcome.records or outcome.incidents or outcome.muted)
-            yield outcome
+            # A silence follows the wall clock, so no replay would raise it again.
+            fell_silent = self.pipeline.state.engine.silence not in (None, silence)
+            yield self._save_first(outcome) if fell_silent else outcome

@@ -22,9 +22,11 @@ from streamod.state.segment import (
     SavedPosition,
     SavedRecords,
     SavedTable,
+    SavedWithheld,
     Segment,
     layout_of,
 )
+from streamod.state.withheld import Withheld
 from streamod.storage.pools import Changes, Pools
 from streamod.storage.tables import WHOLE, pack, packed_size
 
@@ -49,7 +51,13 @@ class Chain:
         self._stored = self._drafted = Place(number, oldest, number + 1)
         self._unstored = Changes()
 
-    def draft(self, state: PipelineState, settings: Settings, position: Position) -> Segment:
+    def draft(
+        self,
+        state: PipelineState,
+        settings: Settings,
+        position: Position,
+        withheld: Withheld | None = None,
+    ) -> Segment:
         """The next segment, which shares nothing with the state. Drafting again replaces it."""
         pools, (number, oldest, began, first) = state.engine.pools, self._stored
         self._unstored.add(pools.unsaved())
@@ -64,7 +72,7 @@ class Chain:
         else:
             self._drafted = Place(number + 1, began, number + 2, 0)
         stripes = range(first, min(first + count, _STRIPES))
-        return _segment(state, settings, position, self._drafted, self._unstored, stripes)
+        return _segment(state, settings, position, withheld, self._drafted, self._unstored, stripes)
 
     def cut_off(self) -> None:
         """The state has begun again, so no stored segment is of use."""
@@ -79,13 +87,14 @@ class Chain:
 def whole(state: PipelineState, settings: Settings, position: Position) -> Segment:
     """A segment that stands alone."""
     state.engine.pools.collect()
-    return _segment(state, settings, position, Place(1), Changes(), range(_STRIPES))
+    return _segment(state, settings, position, None, Place(1), Changes(), range(_STRIPES))
 
 
 def _segment(
     state: PipelineState,
     settings: Settings,
     position: Position,
+    withheld: Withheld | None,
     place: Place,
     changes: Changes,
     stripes: range,
@@ -106,6 +115,7 @@ def _segment(
         recent=list(engine.recent),
         incidents=mapped(engine.incidents, list[SavedIncident]),
         silence=mapped(engine.silence, SavedEvent) if engine.silence else None,
+        withheld=mapped(withheld or Withheld(), SavedWithheld),
         tables=_tables(engine.pools, changes, stripes),
         names=_names(engine.pools, changes, stripes),
     )

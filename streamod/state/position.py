@@ -1,5 +1,8 @@
 """How far into its input a snapshot was taken."""
 
+import hashlib
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 # A Kafka topic and partition, or None for the one stream that files and standard input make.
@@ -31,6 +34,14 @@ class Position(Struct, kw_only=True):
     in_pipe: bool = False
     # The last time that was read from Prometheus, in seconds since 1970.
     time: int | None = None
+    # While history is read: the time at which it ends.
+    history_until: int | None = None
+    # The digest of the queries that were read.
+    queries: bytes = b""
+
+
+def digest_of(queries: Iterable[str]) -> bytes:
+    return hashlib.blake2b(ascii(sorted(set(queries))).encode(), digest_size=16).digest()
 
 
 def name_of(partition: Partition) -> str:

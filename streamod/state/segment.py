@@ -24,6 +24,8 @@ class SavedPosition(Saved):
     files: list[SavedMark]
     in_pipe: bool
     time: int | None
+    history_until: int | None
+    queries: bytes
 
 
 class SavedColumn(Saved):
@@ -106,6 +108,19 @@ class SavedIncident(Saved):
     keys: dict[str | None, tuple[float, float]]
 
 
+class SavedHistory(Saved):
+    records: int
+    opened: int
+    persisting: list[SavedEvent]
+    firing_before: list[SavedEvent]
+    fields_before: list[str]
+
+
+class SavedWithheld(Saved):
+    outbox: list[SavedEvent]
+    history: SavedHistory | None
+
+
 class SavedTable(Saved):
     # Each field of a row: its name, NumPy type, shape and offset.
     layout: list[tuple[str, str, list[int], int]]
@@ -134,6 +149,7 @@ class Segment(Saved):
     recent: list[tuple[str | None, bytes]]
     incidents: list[SavedIncident]
     silence: SavedEvent | None
+    withheld: SavedWithheld
     tables: dict[str, SavedTable]
     names: dict[str, dict[int, str | None]]
 

@@ -22,6 +22,7 @@ from streamod.state.reader import restore_reader
 from streamod.state.saved import mapped
 from streamod.state.schema import restore_schema
 from streamod.state.segment import Segment, layout_of
+from streamod.state.withheld import Withheld
 from streamod.storage.pools import Pools
 from streamod.storage.tables import unpack
 
@@ -37,6 +38,7 @@ class Snapshot(NamedTuple):
     settings: Settings
     position: Position
     chain: chain.Chain
+    withheld: Withheld
 
 
 def encode(segment: Segment) -> bytes:
@@ -60,7 +62,7 @@ def load(segments: Iterable[bytes]) -> Snapshot | None:
         for data in segments:
             version, body = _verified(data)
             if version == 1:
-                return Snapshot(*version_1.load(body), chain.Chain())
+                return Snapshot(*version_1.load(body), chain.Chain(), Withheld())
             segment = codec.decode(body, Segment)
             if last and segment.number != last.number + 1:
                 raise StreamodError(f"the snapshot lacks its segment {last.number + 1}")
@@ -122,9 +124,13 @@ def _restore(segment: Segment, pools: Pools) -> Snapshot:
         incidents=mapped(segment.incidents, list[Open]),
         silence=mapped(segment.silence, Incident) if segment.silence else None,
     )
-    state, position = PipelineState(restore_reader(segment.reader), engine), segment.position
-    place = chain.Chain(segment.number, segment.oldest)
-    return Snapshot(state, _settings(segment), mapped(position, Position), place)
+    return Snapshot(
+        PipelineState(restore_reader(segment.reader), engine),
+        _settings(segment),
+        mapped(segment.position, Position),
+        chain.Chain(segment.number, segment.oldest),
+        mapped(segment.withheld, Withheld),
+    )
 
 
 def _verified(data: bytes) -> tuple[int, memoryview]:

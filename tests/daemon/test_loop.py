@@ -1,6 +1,5 @@
 """The order of delivering and saving, and what the loop does while it waits."""
 
-import os
 from threading import Event
 
 import pytest
@@ -14,13 +13,6 @@ from streamod.state.folder import FolderStore
 from support.broker import eventually
 from support.command import SPIKE, as_lines, healthy
 from support.delivery import Collector, file_daemon, running
-
-
-@pytest.fixture
-def pipe(tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    with (tmp_path / "pipe").open("r+b", buffering=0) as opened:
-        yield opened
 
 
 def let_turns_pass(daemon, seconds=0.5):

@@ -17,6 +17,8 @@ from streamod.daemon.ports import HistoryEnded, Quiet, Sampled
 from streamod.errors import StreamodError, UsageError
 from streamod.parsing.records import SERIES
 from streamod.settings import make_settings
+from streamod.state import snapshot
+from streamod.state.folder import read_segments
 from streamod_adapters.posting import retries
 from streamod_adapters.promql import reader
 from streamod_adapters.promql.source import PrometheusSource
@@ -94,17 +96,18 @@ def samples(found, field):
     ]
 
 
-def run(url, query, **values):
+def run(url, *queries, sink=None, **values):
     """A daemon's sink, once the daemon has reached the present."""
-    settings = make_settings(prometheus=url, query=[query], query_history=2, **values)
-    source, sink = PrometheusSource(settings), Collector()
+    settings = make_settings(prometheus=url, query=queries, query_history=2, **values)
+    source, sink = PrometheusSource(settings), sink or Collector()
     present = (time.time() - settings.query_delay) // 60 * 60
     with running(Daemon(settings, source, [sink])) as thread:
-        eventually(
-            lambda: (source.position(None).time or 0) >= present or not thread.is_alive(),
-            "the present",
-            PATIENCE,
-        )
+
+        def arrived():
+            at = source.position(None)
+            return (at.time or 0) >= present and not at.history_until
+
+        eventually(lambda: arrived() or sink.is_full or not thread.is_alive(), "the end", PATIENCE)
     return sink
 
 
@@ -140,6 +143,70 @@ def test_resumes_with_no_gap_and_no_repeat(server, tmp_path):
     assert told(first) == told(third) == []
     assert told(second) == [("firing", "a", None), ("resolved", "a", "recovered")]
     assert json.loads(second.all("incidents")[0].record)["resumed"] > 7000
+
+
+def test_history_that_is_cut_short_goes_on_where_it_was(server, tmp_path, monkeypatch):
+    class Filling(Collector):
+        def send(self, outcome):
+            super().send(outcome)
+            self.is_full = self.records > 1900
+
+    monkeypatch.setattr(reader, "MOST_SAMPLES", 20)
+    before = run(server, "adopted", state=tmp_path, sink=Filling())
+    after = run(server, "adopted", state=tmp_path)
+    assert 50 < after.records < 200
+    assert told(before) == []
+    assert told(after) == [("firing", "a", None), ("resolved", "a", "persisting")]
+    assert "which had 1 incident; 1 still going on" in " ".join(after.all("notes"))
+
+
+def test_what_history_leaves_open_is_saved_before_it_is_sent(server, tmp_path):
+    class Witness(Collector):
+        def send(self, outcome):
+            if outcome.incidents:
+                self.saved = snapshot.load(read_segments(tmp_path / "input.snapshot"))
+            super().send(outcome)
+
+    settings, sink = make_settings(prometheus=server, query=["open"], state=tmp_path), Witness()
+    with running(Daemon(settings, PrometheusSource(settings), [sink])):
+        eventually(lambda: told(sink), "the incident", PATIENCE)
+    assert sink.saved.withheld.outbox == sink.all("incidents")
+
+
+def test_a_query_that_is_added_gets_its_history(server, tmp_path):
+    run(server, "over", state=tmp_path)
+    added = run(server, "over", "open", state=tmp_path)
+    assert [(one.status, one.reasons[0].field) for one in added.all("incidents")] == [
+        ("firing", "open")
+    ]
+    again = run(server, "open", "over", state=tmp_path)
+    assert again.records < 5
+    assert (told(again), again.adopted) == ([], added.all("incidents"))
+
+
+def test_a_change_of_queries_pages_for_no_fault_twice_and_misses_none(server, tmp_path):
+    def ago(minutes):
+        return {"state": tmp_path, "query_delay": time.time() - NOW + minutes * 60}
+
+    (opening,) = run(server, "resumed", **ago(599)).all("incidents")
+    after = run(server, "resumed", "over", **ago(100))
+    assert after.adopted == [opening]
+    assert [(one.status, one.id == opening.id, one.outcome) for one in after.all("incidents")] == [
+        ("resolved", True, "recovered"),
+        ("firing", False, None),
+        ("resolved", False, "recovered"),
+    ]
+
+
+def test_removing_a_query_closes_its_incident_and_opens_none(server, tmp_path):
+    (opening,) = run(server, "over", "open", state=tmp_path).all("incidents")
+    (closing,) = run(server, "over", state=tmp_path).all("incidents")
+    assert (closing.id, closing.status) == (opening.id, "resolved")
+
+
+def test_a_lasting_change_is_not_told_again_when_a_query_is_added(server, tmp_path):
+    assert told(run(server, "adopted", state=tmp_path))
+    assert told(run(server, "adopted", "over", state=tmp_path)) == []
 
 
 def test_the_hole_that_an_outage_leaves_is_no_incident(server, tmp_path):

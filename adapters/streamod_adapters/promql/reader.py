@@ -47,7 +47,7 @@ class Reader:
         steps, past = divmod(self._api.now() - self._settings.query_delay, step)
         return int(steps) * step, step - past
 
-    def begin(self, resumed: int | None) -> int:
+    def begin(self) -> int:
         """Try each query, so that a wrong one fails at once. Returns the present."""
         settings, (present, _) = self._settings, self.present()
         step, answers = settings.query_step, []
@@ -58,9 +58,16 @@ class Reader:
                 kind = UsageError if isinstance(error, MalformedQuery) else StreamodError
                 raise kind(f"Prometheus refuses {_quoted(query)}: {error}") from None
         self._note_present(answers)
-        history = int(settings.query_history * DAY) // step * step
-        self.done = present - history if resumed is None else resumed // step * step
         return present
+
+    def seek(self, after: int) -> None:
+        """Go on with the first step after this time."""
+        self.done = after - after % self._settings.query_step
+
+    def seek_history(self, until: int) -> None:
+        """Go to the start of the history that ends at this time."""
+        step = self._settings.query_step
+        self.seek(until - int(self._settings.query_history * DAY) // step * step)
 
     def rest(self) -> float:
         """The seconds to wait before the next `read`. The server rests as long as it has worked."""
@@ -91,7 +98,7 @@ class Reader:
     def history(self) -> Iterator[Parsed]:
         """All up to the present, for a command that does not wait for a server."""
         try:
-            present = self.begin(None)
+            self.seek_history(present := self.begin())
             while self.done < present:
                 time.sleep(self.rest())
                 yield from (parsed for _, parsed in self.read(present))

@@ -10,10 +10,11 @@ from queue import Empty, Full, Queue
 from typing import TypeVar
 
 from streamod.alerting.explanation import spelt_time
+from streamod.daemon.history import needs_history
 from streamod.daemon.ports import Assigned, Event, HistoryEnded, Quiet, Sampled, Status
 from streamod.errors import StreamodError
 from streamod.settings.prometheus import Prometheus
-from streamod.state.position import Partition, Position
+from streamod.state.position import Partition, Position, digest_of
 from streamod_adapters.http.client import RequestFailed
 from streamod_adapters.posting import retries
 from streamod_adapters.promql.reader import Reader
@@ -33,12 +34,13 @@ class _Closed(Exception):
 
 class PrometheusSource:
     def __init__(self, settings: Prometheus) -> None:
-        self._reader = Reader(settings)
+        self._settings, self._reader = settings, Reader(settings)
         self._queue: Queue[Sampled | HistoryEnded | Exception] = Queue(_QUEUED)
         self._closed = threading.Event()
         self._announced = False
-        # The last time that the daemon has had. None until history has ended.
+        # The last time that the daemon has had, and the end of history until it has had that.
         self._time: int | None = None
+        self._history_until: int | None = None
         # The thread writes these: the server answers, and it has nothing more for now.
         self._answering = self._up_to_date = False
 
@@ -55,18 +57,24 @@ class PrometheusSource:
             return [Quiet(None)] if self._up_to_date else []
         if isinstance(event, Exception):
             raise event
-        if isinstance(event, HistoryEnded) or not event.past:
-            self._time = event.time
+        self._time = event.time
+        if isinstance(event, HistoryEnded):
+            self._history_until = None
         return [event]
 
     def start(self, partition: Partition, position: Position | None) -> None:
-        self._time = position.time if position else None
-        threading.Thread(
-            target=self._work, args=(self._time,), name="streamod-prometheus", daemon=True
-        ).start()
+        saved = position or Position()
+        self._time, self._history_until = saved.time, saved.history_until
+        if needs_history(saved, self._settings):
+            # What came after the saved time is news, so history ends there.
+            self._time, self._history_until = None, saved.history_until or saved.time
+            if saved.time:
+                log.info("the queries have changed, so all of them are learnt again")
+        threading.Thread(target=self._work, name="streamod-prometheus", daemon=True).start()
 
     def position(self, partition: Partition) -> Position:
-        return Position(time=self._time)
+        queries = digest_of(self._settings.query)
+        return Position(time=self._time, history_until=self._history_until, queries=queries)
 
     def commit(self, partition: Partition, position: Position) -> None:
         """The position lives in the snapshot alone."""
@@ -77,37 +85,46 @@ class PrometheusSource:
     def close(self) -> None:
         self._closed.set()
 
-    def _work(self, resumed: int | None) -> None:
+    def _work(self) -> None:
         with closing(self._reader), suppress(_Closed):
             try:
-                self._follow(resumed)
+                self._read_history()
+                self._follow()
             except _Closed:
                 raise
             except Exception as error:
                 self._put(error)
 
-    def _follow(self, resumed: int | None) -> None:
+    def _read_history(self) -> None:
         reader = self._reader
-        present = self._patiently(partial(reader.begin, resumed), first=True)
-        if resumed is None:
-            log.info("learning from Prometheus' history since %s", spelt_time(reader.done))
-            self._read(present, past=True)
-            self._put(HistoryEnded(present))
+        present = self._patiently(reader.begin, first=True)
+        if self._time is None:
+            self._history_until = self._history_until or present
+            reader.seek_history(self._history_until)
         else:
-            log.info("reading from Prometheus after %s", spelt_time(resumed))
+            reader.seek(self._time)
+        if until := self._history_until:
+            log.info("learning from Prometheus' history since %s", spelt_time(reader.done))
+            # The step may have changed since the end was chosen.
+            self._read(until - until % self._settings.query_step)
+            self._put(HistoryEnded(until))
+        else:
+            log.info("reading from Prometheus after %s", spelt_time(reader.done))
+
+    def _follow(self) -> None:
         while True:
-            present, wait = self._patiently(reader.present)
+            present, wait = self._patiently(self._reader.present)
             due = time.monotonic() + wait
-            self._read(present, past=False)
+            self._read(present)
             self._up_to_date = True
             self._sleep(due - time.monotonic())
             self._up_to_date = False
 
-    def _read(self, until: int, past: bool) -> None:
+    def _read(self, until: int) -> None:
         while self._reader.done < until:
             self._sleep(self._reader.rest())
             for last, parsed in self._patiently(partial(self._reader.read, until)):
-                self._put(Sampled(parsed, last, past))
+                self._put(Sampled(parsed, last))
 
     def _patiently(self, ask: Callable[[], Result], first: bool = False) -> Result:
         """Ask until the server answers. Only the `first` answer can show a setting to be wrong."""
