@@ -214,7 +214,11 @@ class Engine:
         state.seq, state.begun = state.seq + len(rows), True
         if out.filled[0] or state.incidents:
             explainer = Explainer(model.scope, batch, out, state.recent, self.partition or file)
+            listed = len(outcome.outliers)
             self._grouper.advance(explainer, outcome, self._explains or settings.emit == "outliers")
+            outcome.outliers[listed:] = [
+                silence.with_own_reasons(one, explainer) for one in outcome.outliers[listed:]
+            ]
         state.recent = recent_lines(model.scope, batch, state.recent, len(rows))
         outcome.notes += batch.notes
         for rescoring in sorted(batch.rescorings, key=lambda one: one.seq):

@@ -1,7 +1,8 @@
-"""A live stream that has stopped. This is the one incident that follows the wall clock."""
+"""A stream that stops. While it is silent, that is the one incident that the wall clock raises."""
 
 from msgspec import structs
 
+from streamod.alerting.explanation import Explainer
 from streamod.alerting.incidents import fault_of, name_of
 from streamod.alerting.wording import summarize
 from streamod.outcome import Incident, Outlier, Reason
@@ -62,6 +63,19 @@ def silence(
 
 def ended(silence: Incident, seq: int) -> Incident:
     return structs.replace(silence, status="resolved", seq=seq, outcome="recovered")
+
+
+def with_own_reasons(outlier: Outlier, explainer: Explainer) -> Outlier:
+    """The record that ends a gap is blamed for it, which must not hide what else it shows."""
+    if outlier.reasons[0].kind != "silence":
+        return outlier
+    found, row = explainer.found, outlier.seq - int(explainer.batch.rows.seqs[0])
+    own = [
+        at
+        for at in range(*found["row"].searchsorted([row, row + 1]))
+        if explainer.key(int(found["slot"][at])) is None and not explainer.is_elsewhere(at)
+    ]
+    return explainer.outlier(own) if own[1:] else outlier
 
 
 def is_past_gap(outlier: Outlier) -> bool:

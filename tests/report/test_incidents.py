@@ -86,6 +86,10 @@ def test_a_log_line_is_shown_among_its_neighbours(line):
     assert "marlin" not in page
 
 
+def offered(incident):
+    return shlex.split(html.unescape(re.search(r'"copy mute">(.*?)</code>', incident)[1]))
+
+
 ODD_LOG = log(
     6000,
     odd={
@@ -103,7 +107,7 @@ def test_each_offered_rule_mutes_its_incident_and_no_other(data, key):
     ids = [case.id for case in study.main.cases]
     assert len(ids) >= 3
     for id, incident in zip(ids, articles(page_of(study)), strict=True):
-        flags = shlex.split(html.unescape(re.search(r'"copy mute">(.*?)</code>', incident)[1]))
+        flags = offered(incident)
         assert set(flags[::2]) == {"--mute"} and "swordfish" not in incident
         again = studied(data, key=key, mute=flags[1::2])
         assert {case.id for case in again.main.cases if not case.muted} == set(ids) - {id}
@@ -116,3 +120,10 @@ def test_a_rule_says_which_other_incidents_it_mutes():
     first, second = map(text_of, articles(page_of(studied(encoded(records(ms=values))))))
     assert "--mute field=ms That also mutes all or part of incident 2" in first
     assert "all or part of incident 1" in second
+
+
+def test_a_rule_covers_an_error_on_the_record_that_ends_a_silence():
+    data = log(3000) + log(10, start=9000, odd={2: "ERROR disk controller failed"})
+    (incident,) = articles(page_of(studied(data)))
+    again = studied(data, mute=offered(incident)[1::2])
+    assert again.main.muted and not again.main.incidents
