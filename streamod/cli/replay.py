@@ -14,7 +14,6 @@ Batches = Generator[tuple[str | None, Parsed, tuple[int, int] | None], None, Non
 
 
 def report_input(files: Sequence[str], settings: Settings) -> Batches:
-    """Files come first, so that they can be tried with a daemon's settings."""
     if files:
         return _of_files(FileSource(files, settings), settings)
     if not settings.prometheus:

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 from contextlib import closing
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
 
@@ -61,7 +62,9 @@ def command(
     from streamod.cli.tally import Tally
     from streamod.report.study import Study
 
-    settings, tally = loaded.settings, Tally()
+    # Files come first, so that they can be tried with a daemon's settings.
+    settings = replace(loaded.settings, **asdict(Prometheus())) if files else loaded.settings
+    tally = Tally()
     batches = report_input(files, settings)
     _check_output(Path(output), files)
     idle_names = _IDLE | names_in(Prometheus) if files else _IDLE

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamod.alerting.silence import is_past_gap
 from streamod.arrays import Floats, Texts
 from streamod.engine import Engine, EngineState
 from streamod.outcome import Outcome, Outlier
@@ -90,6 +91,8 @@ class Trial:
         return Accuracy(area, precision, episodes.count, episodes.found, false, *delays)
 
     def _take(self, outcome: Outcome) -> Outcome:
+        if self.settings.prometheus:
+            _drop_gaps(outcome)
         self.outliers += outcome.blamed.total()
         self.incidents += sum(event.status == "firing" for event in outcome.incidents)
         self.muted += sum(event.status == "firing" for event in outcome.muted)
@@ -156,3 +159,12 @@ class Trial:
                 self._cases_by_label[case.label] += 1
         keys = facts.keys if self.settings.key else None
         self._episodes.add(labels, keys, facts.clock, alerted)
+
+
+def _drop_gaps(outcome: Outcome) -> None:
+    """A run does not page for the hole that the server's own outage has left."""
+    outcome.incidents = [one for one in outcome.incidents if not is_past_gap(one)]
+    outcome.muted = [one for one in outcome.muted if not is_past_gap(one)]
+    for at, outlier in enumerate(outcome.outliers):
+        if is_past_gap(outlier):
+            outcome.homes[at] = None

@@ -216,6 +216,11 @@ def test_the_hole_that_an_outage_leaves_is_no_incident(server, tmp_path):
     assert told(after) == []
 
 
+def test_nor_is_that_hole_an_incident_in_a_report(server, tmp_path):
+    flags = ("--query", "outage", "--query-history", 2, "-o", tmp_path / "page.html")
+    assert ", 0 incidents" in streamod("report", "--prometheus", server, *flags).stderr
+
+
 def test_values_that_are_not_finite_are_absent_and_series_come_and_go(server):
     found = batches(server, "odd")
     first, key = NOW - 6000, 'a//x/"y"'
