@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Sequence
-
-from rich.text import Text
+from itertools import chain
 
 from streamod.alerting.wording import describe, distinct
 from streamod.arrays import Floats
 from streamod.outcome import Incident, Outlier, Rescoring
 from streamod.words import counted
 from streamod_adapters.stdio.escape import printable
-from streamod_adapters.stdio.painter import Painter
+from streamod_adapters.stdio.painter import Painter, Piece
 
 RECORD_LINES = 4
 LINE_CHARACTERS = 400
@@ -31,16 +30,16 @@ def score_text(score: float, decimals: int = 2) -> str:
 
 class Readable:
     def __init__(self, descriptor: int) -> None:
-        self._paint = Painter(descriptor).paint
+        self._paint = Painter(descriptor).paint_pieces
 
     def incidents(self, incidents: Sequence[Incident]) -> bytes:
-        return b"".join(self._paint(_incident(incident)) for incident in incidents)
+        return self._paint(chain.from_iterable(map(_incident, incidents)))
 
     def outliers(self, outliers: Sequence[Outlier]) -> bytes:
-        return b"".join(self._paint(_outlier(outlier)) for outlier in outliers)
+        return self._paint(chain.from_iterable(map(_outlier, outliers)))
 
     def windows(self, rescorings: Sequence[Rescoring]) -> bytes:
-        return b"".join(self._paint(_window(rescoring)) for rescoring in rescorings)
+        return self._paint(chain.from_iterable(map(_window, rescorings)))
 
     def scores(self, seqs: Sequence[int], scores: Floats, factors: Floats | None = None) -> bytes:
         shown = [None] * len(seqs) if factors is None else factors.tolist()
@@ -54,32 +53,32 @@ def _score_line(seq: int, score: float, factor: float | None) -> str:
     return f"{line} outlier\n" if score > 1 else f"{line.rstrip()}\n"
 
 
-def _incident(incident: Incident) -> Text:
+def _incident(incident: Incident) -> list[Piece]:
     summary = f"  {printable(incident.summary, 1000)}\n"
     name = f"incident {printable(incident.id, 80)}"
     if incident.status == "firing":
         head = _head("FIRING", "bold red", incident, incident.severity, name)
         keys = f"  keys: {printable(', '.join(incident.keys), 300)}\n" * (incident.key_count > 1)
-        return Text.assemble(head, (summary, "bold"), (keys, "cyan"), _record(incident.record))
+        return [*head, (summary, "bold"), (keys, "cyan"), _record(incident.record)]
     # The time and score of a resolved incident are those of its worst outlier, not of its end.
     count = counted(incident.count, "outlier")
     details = f"  {name}, {count}, worst score {score_text(incident.score)}\n"
     label = ("PERSISTING", "yellow") if incident.outcome == "persisting" else ("RESOLVED", "green")
-    return Text.assemble(label, _key(incident.key), (details + summary, "dim"))
+    return [label, _key(incident.key), (details + summary, "dim")]
 
 
-def _outlier(outlier: Outlier) -> Text:
+def _outlier(outlier: Outlier) -> list[Piece]:
     reasons = "".join(f"  {printable(describe(reason))}\n" for reason in distinct(outlier.reasons))
-    return Text.assemble(_head("OUTLIER", "bold yellow", outlier), reasons, _record(outlier.record))
+    return [*_head("OUTLIER", "bold yellow", outlier), (reasons, ""), _record(outlier.record)]
 
 
-def _window(rescoring: Rescoring) -> Text:
-    head = Text.assemble(("WINDOW", "bold"), f" up to record {rescoring.seq}", _key(rescoring.key))
+def _window(rescoring: Rescoring) -> list[Piece]:
+    head = [("WINDOW", "bold"), (f" up to record {rescoring.seq}", ""), _key(rescoring.key)]
     rows = (_score_line(ranked.seq, ranked.score, ranked.factor) for ranked in rescoring.top)
-    return Text.assemble(head, "\n", "".join(rows))
+    return [*head, ("\n" + "".join(rows), "")]
 
 
-def _head(label: str, style: str, outlier: Outlier, *more: str) -> Text:
+def _head(label: str, style: str, outlier: Outlier, *more: str) -> list[Piece]:
     time = f"  {printable(outlier.time, 40)}" if outlier.time else ""
     place = f"record {outlier.seq}"
     if outlier.file is not None:
@@ -87,17 +86,17 @@ def _head(label: str, style: str, outlier: Outlier, *more: str) -> Text:
     if outlier.topic is not None:
         place = f"{printable(outlier.topic)}[{outlier.partition}]@{outlier.offset}"
     details = ", ".join([f"score {score_text(outlier.score)}", place, *more])
-    return Text.assemble((label, style), time, _key(outlier.key), (f"  {details}\n", "dim"))
+    return [(label, style), (time, ""), _key(outlier.key), (f"  {details}\n", "dim")]
 
 
-def _key(key: str | None) -> Text:
-    return Text() if key is None else Text(f"  {printable(key, 80)}", "cyan")
+def _key(key: str | None) -> Piece:
+    return "" if key is None else f"  {printable(key, 80)}", "cyan"
 
 
-def _record(record: str) -> Text:
+def _record(record: str) -> Piece:
     lines = record.rstrip("\r\n").split("\n") if record else []
     if len(lines) > RECORD_LINES + 1:
         # A traceback's last line says most.
         lines[RECORD_LINES - 1 : -1] = [f"... and {len(lines) - RECORD_LINES:,} more"]
     shown = [printable(line.rstrip().expandtabs(4), LINE_CHARACTERS) for line in lines]
-    return Text("".join(f"  | {line}\n" for line in shown), "dim")
+    return "".join(f"  | {line}\n" for line in shown), "dim"
