@@ -2,8 +2,9 @@
 
     python benchmarks/kafka_rate.py [--messages N]
 
-Needs Java and Maven. The broker runs on this machine and takes some of its CPU. Each rate is
-taken over the last nine tenths of the messages, which leaves out starting and joining the group.
+There is a topic without keys and one with 10,000. Needs Java and Maven. The broker runs on this
+machine and takes some of its CPU. Each rate is taken over the last nine tenths of the messages,
+which leaves out starting and joining the group.
 """
 
 import argparse
@@ -29,28 +30,37 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.broker import HOST, Broker, eventually, free_ports
 
 PARTITIONS = 2
-FIELDS = 10
 STATE_TOPIC = "streamod-state"
 
 
-def messages(count, seed):
-    rows = np.random.default_rng(seed).normal(100, 10, (count, FIELDS)).round(2).tolist()
-    names = [f"f{number}" for number in range(FIELDS)]
-    return [json.dumps(dict(zip(names, row, strict=True))).encode() for row in rows]
+def messages(count, partition, fields, keys=0):
+    """With `keys`, each has one record a minute and stays in its partition."""
+    rows = np.random.default_rng(partition).normal(100, 10, (count, fields)).round(2).tolist()
+    names = [f"f{number}" for number in range(fields)]
+    for at, row in enumerate(rows):
+        record = dict(zip(names, row, strict=True))
+        if keys:
+            minute, host = divmod(at, keys // PARTITIONS)
+            record |= {"time": 1_800_000_000 + 60 * minute, "host": f"host-{partition}-{host}"}
+        yield json.dumps(record).encode()
 
 
-def rate(progress, total):
-    """`progress` yields how many messages have been read so far."""
+def rates(progress, total):
+    """Messages a second, by the clock and by CPU time.
+
+    `progress` yields how many messages have been read so far, and in how much CPU time.
+    """
     start = None
-    for done in progress:
-        now = time.perf_counter()
+    for done, cpu in progress:
+        now = np.array([done, time.perf_counter(), cpu])
         if start is None and done >= total / 10:
-            start = now, done
+            start = now
         if done >= total:
             break
-    if done == start[1]:
+    count, *seconds = now - start
+    if not count:
         raise SystemExit("the run was too short to measure; raise --messages")
-    return (done - start[1]) / (now - start[0])
+    return count / np.array(seconds)
 
 
 def bare_client(broker, topic):
@@ -62,13 +72,15 @@ def bare_client(broker, topic):
         done = 0
         while True:
             done += sum(map(len, consumer.poll(100).values()))
-            yield done
+            yield done, time.process_time()
 
 
-def copies(broker, topic, group, count):
+def copies(broker, topic, group, count, flags):
     ports = free_ports(count)
     command = [sys.executable, "-m", "streamod", "run", "--kafka", broker.address]
-    command += ["--topic", topic, "--group", group, "--start", "earliest"]
+    command += ["--topic", topic, "--group", group, "--start", "earliest", *flags]
+    # Gauges for each series would make the benchmark's own scrapes a large part of the work.
+    command += ["--metrics-series", "0"]
     with ExitStack() as stack:
         # A member that never answers holds the group back, so that the copies start together.
         doorstop = KafkaConsumer(
@@ -90,14 +102,15 @@ def copies(broker, topic, group, count):
         doorstop.close()
         while all(process.poll() is None for process in processes):
             time.sleep(0.1)
-            yield sum(map(records_read, ports))
+            yield np.sum([progress_of(port) for port in ports], axis=0)
         raise SystemExit("a copy of streamod ended early")
 
 
-def records_read(port):
+def progress_of(port):
     with suppress(OSError), urllib.request.urlopen(f"http://{HOST}:{port}/metrics") as page:
-        return float(re.search(rb"^streamod_records_total (\S+)", page.read(), re.MULTILINE)[1])
-    return 0
+        text, names = page.read().decode(), ("streamod_records", "process_cpu_seconds")
+        return [float(re.search(rf"(?m)^{name}_total (\S+)", text)[1]) for name in names]
+    return [0, 0]
 
 
 def state_bytes(broker, topic, group):
@@ -108,28 +121,35 @@ def state_bytes(broker, topic, group):
         return sum(map(len, store.load((topic, 0))))
 
 
+def measure(broker, each, fields, keys=0):
+    topic, total = broker.topic(partitions=PARTITIONS), each * PARTITIONS
+    for partition in range(PARTITIONS):
+        broker.write(topic, messages(each, partition, fields, keys), partition, batch_size=2**17)
+    print(f"{total:,} JSON messages of {fields} numbers, {keys:,} keys, {PARTITIONS} partitions")
+    # A run is too short for the usual interval between checkpoints.
+    flags = ["--key", "host", "--checkpoint", "2"] if keys else []
+    runs = {
+        "kafka-python alone": bare_client(broker, topic),
+        "one copy": copies(broker, topic, f"{topic}-one", 1, flags),
+        "two copies": copies(broker, topic, f"{topic}-two", 2, flags),
+    }
+    bare = None
+    for name, progress in runs.items():
+        with closing(progress):
+            measured = rates(progress, total)
+        bare = measured if bare is None else bare
+        clock, cpu = map("{:>10,.0f} ({:.2f}x)".format, measured, measured / bare)
+        print(f"{name:<20}{clock} a second{cpu} a second of CPU", flush=True)
+    print(f"{'state':<20}{state_bytes(broker, topic, f'{topic}-one'):>10,} bytes a partition")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--messages", type=int, default=600_000)
+    parser.add_argument("--messages", type=int, default=1_000_000)
     each = parser.parse_args().messages // PARTITIONS
-    total = each * PARTITIONS
     with tempfile.TemporaryDirectory() as folder, Broker(folder, heap="1g") as broker:
-        topic = broker.topic(partitions=PARTITIONS)
-        for partition in range(PARTITIONS):
-            broker.write(topic, messages(each, partition), partition, batch_size=2**17)
-        print(f"{total:,} JSON messages of {FIELDS} numbers in {PARTITIONS} partitions")
-        runs = {
-            "kafka-python alone": bare_client(broker, topic),
-            "one copy": copies(broker, topic, "one", 1),
-            "two copies": copies(broker, topic, "two", 2),
-        }
-        bare = None
-        for name, progress in runs.items():
-            with closing(progress):
-                measured = rate(progress, total)
-            bare = bare or measured
-            print(f"{name:<20}{measured:>12,.0f} messages/s{measured / bare:>8.2f}x", flush=True)
-        print(f"{'state':<20}{state_bytes(broker, topic, 'one'):>12,} bytes a partition")
+        measure(broker, each, fields=10)
+        measure(broker, each, fields=3, keys=10_000)
 
 
 if __name__ == "__main__":

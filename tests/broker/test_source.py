@@ -174,11 +174,12 @@ def test_tombstones_and_poison_stop_nothing_and_poison_becomes_dead_letters(brok
     assert large.startswith(cut.value) and "streamod.truncated" in dict(cut.headers)
 
 
-def test_aborted_transactions_are_not_read_and_their_markers_are_not_lag(broker):
+@pytest.mark.parametrize("count", [3, 40], ids=["small batches", "large batches"])
+def test_aborted_transactions_are_not_read_and_their_markers_are_not_lag(broker, count):
     topic = broker.topic()
-    with broker.producer(transactional_id=broker.name("writer")) as producer:
+    with broker.producer(transactional_id=broker.name("writer"), linger_ms=1000) as producer:
         producer.init_transactions()
-        for messages, end in ((HEALTHY[:5], "abort"), (HEALTHY[:3], "commit")):
+        for messages, end in ((HEALTHY[: count + 2], "abort"), (HEALTHY[:count], "commit")):
             producer.begin_transaction()
             for message in messages:
                 producer.send(topic, message)
@@ -186,7 +187,7 @@ def test_aborted_transactions_are_not_read_and_their_markers_are_not_lag(broker)
             getattr(producer, f"{end}_transaction")()
     with reading(broker, topic) as sink:
         sink.until(lambda: sink.records and sink.daemon.status.lag == {(topic, 0): 0})
-    assert sink.records == 3
+    assert sink.records == count
 
 
 def test_open_transaction_is_not_lag_and_is_read_once_committed(broker):

@@ -11,9 +11,9 @@ from streamod.daemon.ports import Messages
 from streamod.errors import StreamodError
 from streamod.outcome import Rejection
 from streamod.state.position import name_of
+from streamod_adapters.kafka.batches import Lost
 from streamod_adapters.kafka.clients import Clients, explain, topic_partition
-from streamod_adapters.kafka.internals import refresh_metadata, salvage_batches, topic_id
-from streamod_adapters.kafka.salvage import Lost
+from streamod_adapters.kafka.internals import refresh_metadata, topic_id, unpack_batches_here
 
 log = logging.getLogger("streamod")
 
@@ -26,7 +26,7 @@ class Fetcher:
     def __init__(self, clients: Clients) -> None:
         # With no reset policy, the client tells us of a gap instead of jumping it in silence.
         self._consumer = clients.consumer(auto_offset_reset="none")
-        salvage_batches(self._consumer)
+        unpack_batches_here(self._consumer)
         # The next offset of each partition being read.
         self.offsets: dict[tuple[str, int], int] = {}
         # The same, but also past what yields no message, such as a transaction's marker.

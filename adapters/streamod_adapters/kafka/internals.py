@@ -3,13 +3,17 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kafka import errors
 from kafka.consumer.fetcher import Fetcher
+from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 
-from streamod_adapters.kafka.salvage import Lost, Message, if_sound, lost_in, without_headers
+from streamod_adapters.kafka.batches import Lost, Message, if_sound, lost_in, messages_in
+
+# For fewer messages than this, the client's own way of unpacking a batch is quicker.
+_LARGE_BATCH = 8
 
 
 class _ConnectionErrors(logging.Handler):
@@ -91,9 +95,19 @@ class Membership:
         self._coordinator.poll_heartbeat()
 
 
-def salvage_batches(consumer: Any) -> None:
-    """Carry a consumer over a batch that it cannot unpack, where it would raise at every poll."""
-    consumer._fetcher.PartitionRecords = _Salvaging
+def unpack_batches_here(consumer: Any) -> None:
+    """Unpack a consumer's large batches, and those on which it would raise at every poll.
+
+    The client still checks their checksums, and leaves out aborted transactions.
+    """
+    consumer._fetcher.PartitionRecords = _Unpacking
+
+
+class _Unopened(DefaultRecordBatch):  # type: ignore[misc]
+    """Gives the client one empty record in place of all of its messages."""
+
+    def __iter__(self) -> Iterator[Any]:
+        yield DefaultRecord(0, self.base_offset - 1, 0, 0, None, None, [])
 
 
 class _Batches:
@@ -102,16 +116,23 @@ class _Batches:
     def __init__(self, records: Any) -> None:
         self._records = records
         self.current: Any = None
+        self.unopened = False
 
     def next_batch(self) -> Any:
         self.current = self._records._next_slice
-        return self._records.next_batch()
+        batch = self._records.next_batch()
+        self.unopened = (
+            isinstance(batch, DefaultRecordBatch)
+            and batch.records_count >= _LARGE_BATCH
+            and not batch.is_control_batch
+        )
+        return _Unopened(self.current) if self.unopened else batch
 
     def following(self) -> Any:
         return if_sound(self._records._next_slice)
 
 
-class _Salvaging(Fetcher.PartitionRecords):  # type: ignore[misc]
+class _Unpacking(Fetcher.PartitionRecords):  # type: ignore[misc]
     """One partition's part of a fetch."""
 
     next_fetch_offset: int
@@ -120,19 +141,24 @@ class _Salvaging(Fetcher.PartitionRecords):  # type: ignore[misc]
         batches = _Batches(records)
         while self:
             try:
-                yield from super()._unpack_records(part, batches, *deserializers)
+                for record in super()._unpack_records(part, batches, *deserializers):
+                    if batches.unopened:
+                        start = max(self.fetch_offset, self.next_fetch_offset)
+                        yield from self._advancing(messages_in(batches.current, start))
+                    else:
+                        yield record
             except Exception:  # Each codec has errors of its own.
                 start = max(self.fetch_offset, self.next_fetch_offset)
                 if batch := if_sound(batches.current):
                     if not batch.is_control_batch:
-                        yield from self._advancing(without_headers(batches.current, start))
+                        yield from self._advancing(messages_in(batches.current, start))
                     self.next_fetch_offset = max(start, batch.next_offset)
                 elif lost := lost_in(batches.current, batches.following(), start):
-                    yield from self._advancing(iter(lost))
+                    yield from self._advancing(lost)
                     # Where the next batch begins, and which transactions are open, is in doubt.
                     self.drain()
 
-    def _advancing(self, messages: Iterator[Message | Lost]) -> Iterator[Message | Lost]:
+    def _advancing(self, messages: Iterable[Message | Lost]) -> Iterator[Message | Lost]:
         for message in messages:
             self.next_fetch_offset = message.offset + 1
             yield message
