@@ -106,13 +106,13 @@ class AlertmanagerSink(PostingSink):
     def follow(self, other: Self) -> None:
         with self._changed:
             pairs = zip(self._settings.alertmanager, other._settings.alertmanager, strict=True)
-            moved = [lane for lane, (before, now) in enumerate(pairs) if before != now]
+            moved = [endpoint for endpoint, (before, now) in enumerate(pairs) if before != now]
             super().follow(other)
             self._surveys = [survey._replace(taken=-math.inf) for survey in self._surveys]
             # A member at a new address has heard of nothing.
             for alert in self._alerts.values():
-                for lane in moved:
-                    alert.copies[lane] = _Copy()
+                for endpoint in moved:
+                    alert.copies[endpoint] = _Copy()
 
     def adopt(self, incidents: list[Incident]) -> None:
         with self._changed:
@@ -133,7 +133,7 @@ class AlertmanagerSink(PostingSink):
         alert, now = self._alerts.get(incident.id) or self._open(incident), time.monotonic()
         alert.incident, alert.closed = incident, now
         self._held.add(incident.id)
-        releases = [self._release_time(alert, lane) for lane in range(len(alert.copies))]
+        releases = [self._release_time(alert, endpoint) for endpoint in range(len(alert.copies))]
         for copy, release in zip(alert.copies, releases, strict=True):
             copy.due = min(copy.due, release) if release < math.inf else now
         # A held resolution need not be waited for: should we stop first, the lease runs out.
@@ -149,7 +149,7 @@ class AlertmanagerSink(PostingSink):
     def _open(self, incident: Incident) -> _Alert:
         self._held.discard(incident.id)
         labels = _labels(incident, self._settings.labels)
-        alert = _Alert(incident, labels, [_Copy() for _ in self._endpoints])
+        alert = _Alert(incident, labels, [_Copy() for _ in self._clients])
         self._alerts[incident.id] = alert
         return alert
 
@@ -158,62 +158,62 @@ class AlertmanagerSink(PostingSink):
         self._unconfirmed.pop(name, None)
         self._held.discard(name)
 
-    def _release_time(self, alert: _Alert, lane: int) -> float:
+    def _release_time(self, alert: _Alert, endpoint: int) -> float:
         """From when a member may be told that the incident is over."""
         if alert.closed is None:
             return math.inf
-        return alert.ended or alert.copies[lane].since + self._surveys[lane].hold
+        return alert.ended or alert.copies[endpoint].since + self._surveys[endpoint].hold
 
-    def _due(self, lane: int, but: Container[str]) -> list[Incident]:
+    def _due(self, endpoint: int, but: Container[str]) -> list[Incident]:
         now = time.monotonic()
         # What a member that is down never heard the end of has run out there by now.
         for name, alert in list(self._alerts.items()):
             if alert.ended and now - alert.ended > LEASE:
                 self._forget(name)
-        due = (alert for alert in self._alerts.values() if alert.copies[lane].due <= now)
+        due = (alert for alert in self._alerts.values() if alert.copies[endpoint].due <= now)
         return list(
             islice((alert.incident for alert in due if alert.incident.id not in but), BATCH)
         )
 
-    def _deliver(self, lane: int, incidents: list[Incident]) -> None:
+    def _deliver(self, endpoint: int, incidents: list[Incident]) -> None:
         try:
-            self._survey(lane)
+            self._survey(endpoint)
             with self._changed:
                 now = time.monotonic()
                 alerts = [self._alerts[item.id] for item in incidents if item.id in self._alerts]
-                endings = [now >= self._release_time(alert, lane) for alert in alerts]
-                body = [self._body(alert, lane, now) for alert in alerts]
-            self._post(lane, "/api/v2/alerts", json.dumps(body).encode())
+                endings = [now >= self._release_time(alert, endpoint) for alert in alerts]
+                body = [self._body(alert, endpoint, now) for alert in alerts]
+            self._post(endpoint, "/api/v2/alerts", json.dumps(body).encode())
         except RequestFailed as failure:
             if fault_of(failure) is not Fault.MESSAGE:
-                self._restart_holds(lane)
+                self._restart_holds(endpoint)
             raise
         with self._changed:
             for alert, ending in zip(alerts, endings, strict=True):
                 if self._alerts.get(alert.incident.id) is alert:
-                    self._accept(alert, lane, ending)
+                    self._accept(alert, endpoint, ending)
 
-    def _restart_holds(self, lane: int) -> None:
+    def _restart_holds(self, endpoint: int) -> None:
         with self._changed:
             now = time.monotonic()
             for alert in self._alerts.values():
-                if alert.copies[lane].due <= now:
-                    alert.copies[lane].since = math.inf
+                if alert.copies[endpoint].due <= now:
+                    alert.copies[endpoint].since = math.inf
 
-    def _accept(self, alert: _Alert, lane: int, ending: bool) -> None:
-        now, name, copy = time.monotonic(), alert.incident.id, alert.copies[lane]
+    def _accept(self, alert: _Alert, endpoint: int, ending: bool) -> None:
+        now, name, copy = time.monotonic(), alert.incident.id, alert.copies[endpoint]
         copy.since, copy.refused = min(copy.since, now), False
-        copy.due = math.inf if ending else min(now + RESEND, self._release_time(alert, lane))
+        copy.due = math.inf if ending else min(now + RESEND, self._release_time(alert, endpoint))
         if name in self._unconfirmed and copy.due > now:
             del self._unconfirmed[name]
             self.delivered += 1
         if ending:
             self._end(alert)
 
-    def _give_up(self, lane: int, incident: Incident) -> bool:
+    def _give_up(self, endpoint: int, incident: Incident) -> bool:
         if not (alert := self._alerts.get(incident.id)):
             return False
-        copy = alert.copies[lane]
+        copy = alert.copies[endpoint]
         copy.refused, copy.due = True, time.monotonic() + RESEND
         if not all(copy.refused for copy in alert.copies):
             return False
@@ -229,11 +229,11 @@ class AlertmanagerSink(PostingSink):
         if all(copy.due == math.inf for copy in alert.copies):
             self._forget(alert.incident.id)
 
-    def _survey(self, lane: int) -> None:
-        if time.monotonic() - self._surveys[lane].taken < RESEND:
+    def _survey(self, endpoint: int) -> None:
+        if time.monotonic() - self._surveys[endpoint].taken < RESEND:
             return
         try:
-            response = self._endpoints[lane].get("/api/v2/status")
+            response = self._clients[endpoint].get("/api/v2/status")
         except RequestFailed as failure:
             if failure.response is None:
                 raise
@@ -244,10 +244,12 @@ class AlertmanagerSink(PostingSink):
         except (msgspec.DecodeError, UnicodeError):
             config = ""  # some compatible servers and proxies offer no status
         hold = self._settings.alertmanager_hold
-        self._surveys[lane] = _Survey(now, hold_for(config) if hold is None else hold, clock - now)
+        self._surveys[endpoint] = _Survey(
+            now, hold_for(config) if hold is None else hold, clock - now
+        )
 
-    def _body(self, alert: _Alert, lane: int, now: float) -> dict[str, object]:
-        survey, release = self._surveys[lane], self._release_time(alert, lane)
+    def _body(self, alert: _Alert, endpoint: int, now: float) -> dict[str, object]:
+        survey, release = self._surveys[endpoint], self._release_time(alert, endpoint)
         if alert.closed is None:
             ends = now + max(LEASE, survey.hold)
         elif now >= release:

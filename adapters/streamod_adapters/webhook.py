@@ -48,15 +48,15 @@ class _OrderedSink(PostingSink):
     def _queued_but(self, ids: Container[str]) -> Iterator[Incident]:
         return (incident for incident, _ in self._queue if incident.id not in ids)
 
-    def _deliver(self, lane: int, incidents: list[Incident]) -> None:
-        self._post(lane, "", msgspec.json.encode(self._message(incidents)))
+    def _deliver(self, endpoint: int, incidents: list[Incident]) -> None:
+        self._post(endpoint, "", msgspec.json.encode(self._message(incidents)))
         self._note_delivered(incidents)
 
     def _note_delivered(self, incidents: list[Incident]) -> None:
         with self._changed:
             self.delivered += sum(map(self._remove, incidents))
 
-    def _give_up(self, lane: int, incident: Incident) -> bool:
+    def _give_up(self, endpoint: int, incident: Incident) -> bool:
         return self._remove(incident)
 
     def _remove(self, incident: Incident) -> bool:
@@ -73,7 +73,7 @@ class WebhookSink(_OrderedSink):
     def __init__(self, url: str, settings: Service) -> None:
         super().__init__("webhook", url, settings.webhook_headers, settings)
 
-    def _due(self, lane: int, but: Container[str]) -> list[Incident]:
+    def _due(self, endpoint: int, but: Container[str]) -> list[Incident]:
         return list(islice(self._queued_but(but), 1))
 
     def _take_as_repeat(self, incidents: list[Incident]) -> bool:
@@ -97,7 +97,7 @@ class SlackSink(_OrderedSink):
     def __init__(self, url: str, settings: Service) -> None:
         super().__init__("slack", url, {}, settings)
 
-    def _due(self, lane: int, but: Container[str]) -> list[Incident]:
+    def _due(self, endpoint: int, but: Container[str]) -> list[Incident]:
         batch, room = [], SLACK_BYTES
         for incident in self._queued_but(but):
             room -= len(self._paragraph(incident).encode()) + 1

@@ -23,7 +23,7 @@ from streamod.words import counted, duration, shown
 from streamod_adapters.stdio.stream import stderr, stdout
 
 if TYPE_CHECKING:
-    from streamod.report.trial import Trial
+    from streamod.report.run import Run
 
 _JUDGING = names_in(Reading, Detection) - {"top"}
 # The other settings of `run` are taken too, so that its command line can be tried as it stands.
@@ -91,7 +91,7 @@ def command(
         raise StreamodError(f"cannot write {output}: {error.strerror}") from None
     stderr().hide_footer(float("inf"))
     if label or methods:
-        lines = (_result(trial, bool(label)) for trial in study.compared or [study.main])
+        lines = (_result(run, bool(label)) for run in study.compared or [study.main])
         stdout().deliver("".join(f"{line}\n" for line in lines).encode())
     tally.warn_of_idle_rules(settings)
     tally.summarize(f"wrote {output}", len(study.main.engine.firing()))
@@ -162,17 +162,15 @@ def _flags(loaded: Loaded) -> str:
     return shlex.join(words)
 
 
-def _result(trial: "Trial", labelled: bool) -> str:
-    method, accuracy = trial.settings.method, trial.accuracy()
+def _result(run: "Run", labelled: bool) -> str:
+    method, accuracy = run.settings.method, run.accuracy()
     if not stdout().terminal:
-        counts = {"incidents": trial.incidents, "outliers": trial.outliers}
+        counts = {"incidents": run.incidents, "outliers": run.outliers}
         figures = counts | (accuracy._asdict() if labelled else {})
-        return json.dumps(
-            {"method": method} | ({"error": trial.failure} if trial.failure else figures)
-        )
-    if trial.failure:
-        return f"{method:<7}{shown(trial.failure)}"
-    parts = [counted(trial.incidents, "incident")]
+        return json.dumps({"method": method} | ({"error": run.failure} if run.failure else figures))
+    if run.failure:
+        return f"{method:<7}{shown(run.failure)}"
+    parts = [counted(run.incidents, "incident")]
     if labelled:
         parts.append(f"{accuracy.false_incidents:,} false")
         parts.append(f"found {accuracy.found:,} of {counted(accuracy.episodes, 'episode')}")

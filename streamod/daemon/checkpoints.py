@@ -6,14 +6,13 @@ sinks have delivered all that came before, store the snapshot, commit the source
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
-from queue import SimpleQueue
 from threading import Thread
-from typing import Any, TypeVar
 
+from streamod.daemon.errands import Errands
 from streamod.daemon.ports import Sink, Source, Store
 from streamod.daemon.stream import Stream
 from streamod.errors import StreamodError
@@ -23,7 +22,6 @@ from streamod.state.position import Partition, Position
 from streamod.state.segment import Segment
 
 log = logging.getLogger("streamod")
-Result = TypeVar("Result")
 
 # Copying is the one step that holds up input. If it is not brief, it gets a share of the time.
 _BRIEF_SECONDS = 0.02
@@ -60,15 +58,15 @@ class Checkpoints:
         self._earliest: dict[Partition, float] = {}
         self._next_catch_up = self._last_cost = 0.0
         # Not an executor, which would keep the process alive while a store hangs.
-        self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
-        Thread(target=self._work, name="streamod-state", daemon=True).start()
+        self._errands = Errands()
+        Thread(target=self._errands.run_until_closed, name="streamod-state", daemon=True).start()
 
     @property
     def loading(self) -> bool:
         return bool(self._loading)
 
     def load(self, partition: Partition) -> None:
-        self._loading[partition] = self._submit(partial(self._read, partition))
+        self._loading[partition] = self._errands.submit(partial(self._read, partition))
 
     def loaded(self, timeout: float) -> Iterator[tuple[Partition, snapshot.Snapshot | None]]:
         """The loads that have ended."""
@@ -108,7 +106,7 @@ class Checkpoints:
                 pending.unconfirmed = [s for s in pending.unconfirmed if not s.confirm(patience)]
                 if not pending.unconfirmed:
                     save = partial(self._write, pending.partition, pending.segment)
-                    pending.saving = self._submit(save)
+                    pending.saving = self._errands.submit(save)
             elif pending.saving.done():
                 self._conclude(pending, pending.saving, streams[pending.partition])
                 if pending.followed:
@@ -130,7 +128,7 @@ class Checkpoints:
         return any(sink in pending.unconfirmed for pending in self._pending.values())
 
     def close(self) -> None:
-        self._jobs.put(None)
+        self._errands.close()
 
     def _is_due(self, stream: Stream, now: float) -> bool:
         # An incident from a pipe is sent at once, but can be resolved after a crash only if saved.
@@ -177,18 +175,3 @@ class Checkpoints:
 
     def _write(self, partition: Partition, segment: Segment) -> None:
         self._store.save(partition, snapshot.encode(segment), segment.number - segment.oldest + 1)
-
-    def _submit(self, job: Callable[[], Result]) -> Future[Result]:
-        future: Future[Result] = Future()
-        self._jobs.put((job, future))
-        return future
-
-    def _work(self) -> None:
-        for job, future in iter(self._jobs.get, None):
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(job())
-                except Exception as error:
-                    future.set_exception(error)
-            # Neither a snapshot nor a loaded state should outlive its use.
-            del job, future

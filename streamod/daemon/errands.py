@@ -1,4 +1,4 @@
-"""Work that other threads leave for the daemon's, which alone may touch a pipeline or a sink."""
+"""Work that one thread leaves for another."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,11 +9,12 @@ Result = TypeVar("Result")
 
 
 class Errands:
+    """Any thread may submit a job. One thread runs them, in order."""
+
     def __init__(self) -> None:
-        self._waiting: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
+        self._waiting: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
 
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
-        """Any thread may call this."""
         future: Future[Result] = Future()
         self._waiting.put((job, future))
         return future
@@ -21,9 +22,22 @@ class Errands:
     def run_waiting(self) -> None:
         """Those that arrive meanwhile wait for the next call, so that they cannot hold up input."""
         for _ in range(self._waiting.qsize()):
-            job, future = self._waiting.get()
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(job())
-                except Exception as error:
-                    future.set_exception(error)
+            self._run_next()
+
+    def run_until_closed(self) -> None:
+        while self._run_next():
+            pass
+
+    def close(self) -> None:
+        self._waiting.put(None)
+
+    def _run_next(self) -> bool:
+        if not (errand := self._waiting.get()):
+            return False
+        job, future = errand
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(job())
+            except Exception as error:
+                future.set_exception(error)
+        return True

@@ -53,6 +53,7 @@ class Daemon:
         self, settings: Settings, source: Source, sinks: Sequence[Sink], store: Store | None = None
     ) -> None:
         self.status = Status()
+        # Only the daemon's thread may touch a pipeline or a sink, so others leave it errands.
         self.errands = Errands()
         self.settings, self._source, self._store = settings, source, store
         self.delivery = Delivery(source, sinks)
@@ -134,7 +135,7 @@ class Daemon:
     def _holds_up_input(self, sink: Sink) -> bool:
         if sink.full():
             return True
-        # A sink that sets the pace would never be empty, and so never let a checkpoint through.
+        # A sink that is slower than the input never empties, so input waits for a checkpoint.
         checkpoints = self._checkpoints
         return bool(sink in self._backed_up and checkpoints and checkpoints.waits_for(sink))
 
@@ -168,7 +169,7 @@ class Daemon:
             if saved.position.in_pipe:
                 self._send(stream, stream.break_off())
             elif partition is None:
-                stream.set_file_aside()
+                stream.file.set_aside()
         self._source.start(partition, saved.position if saved else None)
 
     def _hand_over(self, event: Revoked) -> None:
@@ -195,7 +196,7 @@ class Daemon:
                 self._deliver(stream, stream.empty_outbox())
 
     def _deliver(self, stream: Stream, outcome: Outcome) -> None:
-        outcome.partition, outcome.file = stream.partition, stream.file
+        outcome.partition, outcome.file = stream.partition, stream.file.name
         if outcome.records:
             self._last_record = time.time()
         self.delivery.send(outcome)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from streamod.alerting.silence import is_past_gap
+from streamod.daemon.files import CurrentFile
 from streamod.daemon.history import History, needs_history
 from streamod.daemon.outbox import Outbox
 from streamod.daemon.ports import (
@@ -20,11 +21,10 @@ from streamod.daemon.ports import (
 from streamod.outcome import Health, Incident, Outcome
 from streamod.pipeline import Pipeline
 from streamod.settings import Settings
-from streamod.state import codec, snapshot
+from streamod.state import snapshot
 from streamod.state.chain import Chain
 from streamod.state.changes import adapt
-from streamod.state.position import FileMark, Position
-from streamod.state.reader import SavedReader, restore_reader, save_reader
+from streamod.state.position import Position
 from streamod.state.segment import Segment
 from streamod.state.withheld import Withheld
 
@@ -43,8 +43,7 @@ class Stream:
         """It goes on from `saved`, and `saves` says whether it will have checkpoints."""
         self.partition, state = assigned.partition, saved.state if saved else None
         self.pipeline = Pipeline(settings, state, assigned.partition, assigned.streams)
-        # The name of the file being read.
-        self.file: str | None = None
+        self.file = CurrentFile(self.pipeline)
         # The state differs from the last snapshot.
         self.changed = False
         self.chain = saved.chain if saved else Chain()
@@ -53,8 +52,7 @@ class Stream:
         self.outbox = Outbox()
         # Set while Prometheus' history is read.
         self.history = self._history(saved) if settings.prometheus else None
-        self._saves, self._in_pipe = saves, False
-        self._mark: FileMark | None = None
+        self._saves = saves
         self._quiet_seconds = 0.0
         self._watched_until = time.monotonic()
 
@@ -80,17 +78,9 @@ class Stream:
                     # A run that began later would read other history, and find other ids.
                     yield self._save_first(history.end(event.time))
             case FileBegan():
-                self.file, self._mark, self._in_pipe = event.name, event.mark, not event.mark
-                self.pipeline.engine.file = event.name
-                if event.mark and event.mark.reader:
-                    self.pipeline.state.reader = restore_reader(
-                        codec.decode(event.mark.reader, SavedReader)
-                    )
-                self.pipeline.state.reader.begin_file(event.name)
+                self.file.begin(event)
             case FileEnded():
-                if self._mark:
-                    yield self.pipeline.close_line()
-                yield self._end_file(event.whole)
+                yield from self.file.end(event.whole)
         self._quiet_seconds, self._watched_until = 0.0, time.monotonic()
 
     def for_sinks(self, outcome: Outcome) -> Outcome:
@@ -98,7 +88,7 @@ class Stream:
         if self.history:
             return self.history.withhold(outcome)
         outcome.incidents = self._without_gaps(outcome.incidents)
-        if self._in_pipe and any(one.status == "firing" for one in outcome.incidents):
+        if self.file.is_pipe and any(one.status == "firing" for one in outcome.incidents):
             self.opened_in_pipe = True
         # No incident may overtake one that waits.
         return self._save_first(outcome) if self.outbox.incidents else outcome
@@ -119,10 +109,8 @@ class Stream:
         return health
 
     def break_off(self) -> Outcome:
-        """End an input partway."""
-        self.pipeline.state.reader.drop_half_line()
         self.changed = True
-        return self.pipeline.end_input()
+        return self.file.break_off()
 
     def adapt(self, learnt_under: Settings) -> Outcome:
         """Fit the saved state to this run's settings."""
@@ -133,13 +121,8 @@ class Stream:
                 self.chain.cut_off()
         return outcome
 
-    def set_file_aside(self) -> None:
-        """Be ready for any file. What the reader holds of the last one is in that file's mark."""
-        self.pipeline.state.reader.end_input(self.pipeline.settings)
-
     def draft(self, position: Position) -> Segment:
-        if self._mark:
-            self._mark.reader = codec.encode(save_reader(self.pipeline.state.reader))
+        self.file.update_mark()
         self.changed = self.opened_in_pipe = False
         self.outbox.checkpoint_began()
         withheld = Withheld(self.outbox.incidents, self.history.state if self.history else None)
@@ -166,22 +149,6 @@ class Stream:
         if not self.pipeline.settings.prometheus:
             return incidents
         return [one for one in incidents if not is_past_gap(one)]
-
-    def _end_file(self, whole: bool) -> Outcome:
-        mark, self._mark = self._mark, None
-        if mark is None:
-            return self.pipeline.end_input() if whole else self.break_off()
-        # The file may grow, so its mark keeps the reader from before the end resets it.
-        reader = restore_reader(save_reader(self.pipeline.state.reader))
-        reader.flush(self.pipeline.settings)
-        outcome = self.break_off()
-        if whole and reader.cutter.rest.strip():
-            outcome.notes.append("the last line has no line end, so it waits for the file to grow")
-        if outcome.records and reader.held_position is not None:
-            # The file is too short to show its format. That reader would give its lines again.
-            reader = self.pipeline.state.reader
-        mark.reader, mark.ended = codec.encode(save_reader(reader)), True
-        return outcome
 
     def _wait(self) -> Iterator[Outcome]:
         now = time.monotonic()

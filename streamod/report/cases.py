@@ -13,6 +13,8 @@ _MOST_KEYS = 10_000
 
 @dataclass(eq=False)
 class Case:
+    """One incident, with what the report has seen of it so far."""
+
     id: str
     opening: Outlier
     worst: Outlier

@@ -8,7 +8,7 @@ from streamod.alerting.wording import distinct
 from streamod.arrays import Floats
 from streamod.outcome import FieldFacts, Reason
 from streamod.report.cases import Case
-from streamod.report.history import Block, History
+from streamod.report.recent import Block, RecentRecords
 from streamod.report.scenes import Scene
 from streamod.report.subjects import SCORE, Subject, number, subject_of
 from streamod.report.trace import CLOCK, SEQ, Column, Trace
@@ -24,7 +24,7 @@ _COLUMNS = 4
 
 class Excerpt:
     def __init__(
-        self, case: Case, scene: Scene | None, fields: dict[str, FieldFacts], history: History
+        self, case: Case, scene: Scene | None, fields: dict[str, FieldFacts], recent: RecentRecords
     ) -> None:
         self._case, self._key, self._blamed = case, case.key, _blamed(case, fields)
         # What was blamed, and then the key's other fields.
@@ -37,8 +37,8 @@ class Excerpt:
         # A finding about the whole stream has no key, though the records may.
         self._whole = case.key is None and self.subjects[0].form == "rate"
         self._trace = Trace(_BINS)
-        self._seq = self._start = self._beginning(history)
-        self.peers = self._choose_peers(history)
+        self._seq = self._start = self._beginning(recent)
+        self.peers = self._choose_peers(recent)
         # The latest time so far, and the longest step back from it.
         self._latest, self._setback = -math.inf, 0.0
 
@@ -53,11 +53,11 @@ class Excerpt:
                 return reason
         return None
 
-    def extend(self, history: History) -> None:
+    def extend(self, recent: RecentRecords) -> None:
         case = self._case
         tail = max((case.last.seq - self._start) // 3, _SHORTEST_TAIL)
         until = case.last.seq + tail if case.outcome else math.inf
-        if tables := [self._table(block) for block in history.between(self._seq, until)]:
+        if tables := [self._table(block) for block in recent.between(self._seq, until)]:
             table = np.concatenate(tables)
             self._seq, times = int(table[-1, 0]), table[:, 1]
             self._trace.add(table[:, 0].astype(int), times, table[:, 2:])
@@ -85,24 +85,24 @@ class Excerpt:
     def _own(self, block: Block) -> np.ndarray:
         return np.ones(len(block), bool) if self._whole else block.owners == hash(self._key)
 
-    def _beginning(self, history: History) -> int:
+    def _beginning(self, recent: RecentRecords) -> int:
         """The seq after which it begins."""
         first = self._case.first.seq
         wanted = _LEAD if self.subjects[0].field or self._case.is_absence else _COUNTED_LEAD
         start = first
-        for block in history.backwards(first - 1):
+        for block in recent.backwards(first - 1):
             if len(seqs := block.rows.seqs[self._own(block)][-wanted:]):
                 start, wanted = int(seqs[0]), wanted - len(seqs)
             if not wanted:
                 break
         return max(min(start, first - (self._case.last.seq - first) // 2) - 1, 0)
 
-    def _choose_peers(self, history: History) -> list[int]:
+    def _choose_peers(self, recent: RecentRecords) -> list[int]:
         """The first other keys that have the subject. Those outside the incident come first."""
         if self._key is None or not self.subjects[0].field:
             return []
         found: dict[int, None] = {}
-        for block in history.between(self._start, self._case.peak.seq):
+        for block in recent.between(self._start, self._case.peak.seq):
             having = ~np.isnan(self.subjects[0].read(block))
             found |= dict.fromkeys(block.owners[having].tolist())
             if len(found) > 100:

@@ -9,9 +9,9 @@ from streamod.arrays import Texts
 from streamod.outcome import Judged, Outlier
 from streamod.parsing.limits import MAX_FIELDS
 from streamod.parsing.records import Records, as_texts
-from streamod.report.history import Block
+from streamod.report.recent import Block
+from streamod.report.run import BINS
 from streamod.report.trace import Column, Trace
-from streamod.report.trial import BINS
 from streamod.secrets import holds_secret, is_card
 
 _EXAMPLE = 2000

@@ -18,11 +18,11 @@ from streamod.alerting.wording import describe, distinct, summarize
 from streamod.report import axes, charts, labels, mutes
 from streamod.report.cases import Case
 from streamod.report.charts import Chart
+from streamod.report.run import Run
 from streamod.report.scenes import Line, Reading
 from streamod.report.study import SENSITIVITY_RECORDS, Study
 from streamod.report.times import Moment
 from streamod.report.trace import CLOCK, SEQ
-from streamod.report.trial import Trial
 from streamod.report.window import ORDINARY, WindowView
 from streamod.secrets import HIDDEN, hide
 from streamod.units import like, unit_of
@@ -159,11 +159,11 @@ class _Page:
             columns[int(np.clip(place * count, 0, count - 1))].append(case)
         return [columns[at : at + _COLUMNS_EACH] for at in range(0, count, _COLUMNS_EACH)]
 
-    def scores(self, trial: Trial, title: str) -> Chart:
+    def scores(self, run: Run, title: str) -> Chart:
         study, axis = self._study, self._axis
-        shade = self._shade() if trial is study.main else ""
+        shade = self._shade() if run is study.main else ""
         labelled = study.labelled.column(axis) if study.label else None
-        return charts.scores(title, self._x, trial.scores.column(axis), shade, labelled)
+        return charts.scores(title, self._x, run.scores.column(axis), shade, labelled)
 
     def overview(self) -> list[Chart]:
         """The fields that were blamed first. Several keys' values would cover each other."""

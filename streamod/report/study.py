@@ -16,9 +16,9 @@ from streamod.parsing.records import Column, Records
 from streamod.report.evidence import Evidence
 from streamod.report.fields import texts_of
 from streamod.report.labels import Labels, read_label
+from streamod.report.run import BINS, Context, Result, Run
 from streamod.report.times import Clock, stated
 from streamod.report.trace import CLOCK, Trace
-from streamod.report.trial import BINS, Facts, Result, Trial
 from streamod.series.keys import keys_of
 from streamod.settings import Settings
 from streamod.settings.detection import Method
@@ -40,13 +40,13 @@ class Study:
                 f"--label keeps {label!r} from the detector, so no other flag may use it"
             )
         self.settings, self.label = settings, label
-        self.main = Trial(settings, bool(label), scored=True, drawn=True)
+        self.main = Run(settings, bool(label), scored=True, drawn=True)
         self.compared = [self._with_method(method) for method in dict.fromkeys(compare)]
         self.evidence = Evidence(self.main)
         # What each sensitivity made of the first records, once they have all been judged.
-        self.ladder: list[Result] = []
-        self._rungs = [
-            Trial(replace(settings, sensitivity=sensitivity), bool(label))
+        self.sensitivities: list[Result] = []
+        self._other_sensitivities = [
+            Run(replace(settings, sensitivity=sensitivity), bool(label))
             for sensitivity in _SENSITIVITIES
             if sensitivity != settings.sensitivity
         ]
@@ -90,20 +90,20 @@ class Study:
             raise UsageError(f"no field is named {self.label!r}. The fields are: {fields}")
         outcome = self._watch(self.main.finish())
         self._run_others(None)
-        self._end_ladder()
+        self._end_sensitivities()
         self.evidence.finish()
         return outcome
 
-    def _with_method(self, method: Method) -> Trial:
+    def _with_method(self, method: Method) -> Run:
         settings = self.settings
         if method == settings.method:
             return self.main
         prune = "auto" if method == "auto" and settings.prune != "none" else settings.prune
-        return Trial(replace(settings, method=method, prune=prune), bool(self.label), scored=True)
+        return Run(replace(settings, method=method, prune=prune), bool(self.label), scored=True)
 
     def _step(self, records: Records) -> Outcome:
         if self.records == SENSITIVITY_RECORDS:
-            self._end_ladder()
+            self._end_sensitivities()
         times, clock = stated(records.times), self._clock.read(records.times)
         self._dated += int(np.count_nonzero(~np.isnan(times)))
         labels = self._take_labels(records)
@@ -111,30 +111,33 @@ class Study:
             self.labelled.add(
                 np.arange(len(records)) + self.records + 1, clock, labels.astype(float)
             )
-        facts = Facts(
+        context = Context(
             times, clock, labels, or_absent(keys_of(records, self.settings), len(records))
         )
         self.evidence.fields.take_examples(records)
         doubts = self._doubt_label() if self.records < STEP <= self.records + len(records) else []
-        outcome = self._watch(self.main.feed(records, facts))
+        outcome = self._watch(self.main.feed(records, context))
         outcome.notes += doubts
-        self._run_others((records, facts))
+        self._run_others((records, context))
         self.records += len(records)
         return outcome
 
-    def _run_others(self, batch: tuple[Records, Facts] | None) -> None:
+    def _run_others(self, batch: tuple[Records, Context] | None) -> None:
         """None ends the input."""
-        for trial in [*self.compared, *self._rungs]:
-            if trial is not self.main and not trial.failure:
+        for run in [*self.compared, *self._other_sensitivities]:
+            if run is not self.main and not run.failure:
                 try:
-                    trial.feed(*batch) if batch else trial.finish()
+                    run.feed(*batch) if batch else run.finish()
                 except StreamodError as error:
-                    trial.failure = str(error)
+                    run.failure = str(error)
 
-    def _end_ladder(self) -> None:
-        if not self.ladder:
-            results = (trial.result() for trial in (self.main, *self._rungs))
-            self.ladder, self._rungs = sorted(results, key=lambda one: one.sensitivity), []
+    def _end_sensitivities(self) -> None:
+        if not self.sensitivities:
+            results = (run.result() for run in (self.main, *self._other_sensitivities))
+            self.sensitivities, self._other_sensitivities = (
+                sorted(results, key=lambda one: one.sensitivity),
+                [],
+            )
 
     def _take_labels(self, records: Records) -> Labels:
         """Removes the label's column, so that no detector can see it."""

@@ -8,8 +8,8 @@ import numpy as np
 from streamod.alerting.muting import template_of
 from streamod.arrays import Floats, Texts, or_absent, present
 from streamod.outcome import Aspect, FieldFacts, Reason
-from streamod.report.history import Block
 from streamod.report.patterns import Pattern
+from streamod.report.recent import Block
 
 
 class Subject(NamedTuple):

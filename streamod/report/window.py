@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamod.arrays import Flags, Floats, Ints
-from streamod.report.history import History
+from streamod.report.recent import RecentRecords
 from streamod.score import score_values
 from streamod.settings.detection import DEFAULT_WINDOW, Detection
 
@@ -23,12 +23,12 @@ class WindowView(NamedTuple):
 
 
 def view_of(
-    history: History, key: str | None, until: float, names: list[str], settings: Detection
+    recent: RecentRecords, key: str | None, until: float, names: list[str], settings: Detection
 ) -> WindowView | None:
     """The window that ends at that seq. None if the key has too few records with numbers."""
     span, parts = settings.window_span, []
     left = (span and span.records) or DEFAULT_WINDOW
-    for whole in history.backwards(until) if names else ():
+    for whole in recent.backwards(until) if names else ():
         block = whole.of(hash(key))
         columns = (block.field(name, block.rows.numbers) for name in names)
         table = np.column_stack([block.rows.seqs, block.scores, *columns])

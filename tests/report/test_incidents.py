@@ -71,7 +71,7 @@ def test_keys_have_their_totals(page):
 
 
 def test_charts_are_the_same_when_old_records_have_been_dropped(page, monkeypatch):
-    monkeypatch.setattr("streamod.report.history.BYTES", 1_000_000)
+    monkeypatch.setattr("streamod.report.recent.BYTES", 1_000_000)
     short = page_of(studied(fleet(), key="host"))
     for layer in ("line", "band", "outlying"):
         assert points(about(short, "web-2: ms"), layer) == points(about(page, "web-2: ms"), layer)

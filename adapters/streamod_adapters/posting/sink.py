@@ -27,28 +27,28 @@ class _Withdrawn(Exception):
 
 
 class PostingSink(ABC):
-    """One thread serves each endpoint, which is known by its place in the list: its lane.
+    """One thread serves each endpoint. An `endpoint` is a place in the list of clients.
 
     Subclasses keep the queue. Their `_enqueue`, `_due`, `_give_up` and `_discard` run under
     `self._changed`.
     """
 
-    def __init__(self, name: str, endpoints: Sequence[Client], settings: Service) -> None:
+    def __init__(self, name: str, clients: Sequence[Client], settings: Service) -> None:
         self.name = name
         self._settings = settings
         self.delivered = 0
         self.dropped = 0
-        # Requests that failed, by lane.
-        self.failures = [0] * len(endpoints)
-        self._endpoints = endpoints
+        # Requests that failed, by endpoint.
+        self.failures = [0] * len(clients)
+        self._clients = clients
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._allowed: Callable[[], bool] = lambda: True
-        # Lanes that took their batch before the last discard.
+        # Endpoints that took their batch before the last discard.
         self._stale: set[int] = set()
         self._crash: Exception | None = None
-        for lane in range(len(endpoints)):
-            threading.Thread(target=self._run, args=(lane,), name=name, daemon=True).start()
+        for endpoint in range(len(clients)):
+            threading.Thread(target=self._run, args=(endpoint,), name=name, daemon=True).start()
 
     @property
     @abstractmethod
@@ -62,16 +62,16 @@ class PostingSink(ABC):
     def _discard(self, partitions: Collection[Partition]) -> None: ...
 
     @abstractmethod
-    def _due(self, lane: int, but: Container[str]) -> list[Incident]:
+    def _due(self, endpoint: int, but: Container[str]) -> list[Incident]:
         """What the next request should carry, `but` no incident with these ids. It stays queued."""
 
     @abstractmethod
-    def _deliver(self, lane: int, incidents: list[Incident]) -> None:
+    def _deliver(self, endpoint: int, incidents: list[Incident]) -> None:
         """`_post` these and note that they arrived, or raise RequestFailed."""
 
     @abstractmethod
-    def _give_up(self, lane: int, incident: Incident) -> bool:
-        """Stop offering an incident to a lane. True if it will now never be delivered."""
+    def _give_up(self, endpoint: int, incident: Incident) -> bool:
+        """Stop offering an incident to an endpoint. True if it will now never be delivered."""
 
     def _take_as_repeat(self, incidents: list[Incident]) -> bool:
         """Note these as delivered, if a lasting 409 means that to this kind of server."""
@@ -85,9 +85,9 @@ class PostingSink(ABC):
                 self._changed.notify_all()
 
     def follow(self, other: Self) -> None:
-        """Take the addresses and settings of a sink with as many lanes. The queue stays."""
+        """Take the addresses and settings of a sink with as many endpoints. The queue stays."""
         with self._changed:
-            self._endpoints, self._settings = other._endpoints, other._settings
+            self._clients, self._settings = other._clients, other._settings
             self._changed.notify_all()
 
     def send_only_while(self, allowed: Callable[[], bool]) -> None:
@@ -96,7 +96,7 @@ class PostingSink(ABC):
     def discard(self, partitions: Collection[Partition]) -> None:
         with self._changed:
             self._discard(partitions)
-            self._stale = set(range(len(self._endpoints)))
+            self._stale = set(range(len(self._clients)))
 
     def full(self) -> bool:
         self._raise_crash()
@@ -114,43 +114,43 @@ class PostingSink(ABC):
         if self.dropped:
             raise StreamodError(f"{self.name} refused {self.dropped:,} of the messages sent to it")
 
-    def _post(self, lane: int, path: str, body: bytes) -> None:
-        if not self._allowed() or lane in self._stale:
+    def _post(self, endpoint: int, path: str, body: bytes) -> None:
+        if not self._allowed() or endpoint in self._stale:
             raise _Withdrawn
-        self._endpoints[lane].post(path, body, read=False)
+        self._clients[endpoint].post(path, body, read=False)
 
     def _raise_crash(self) -> None:
         if self._crash:
             raise self._crash
 
-    def _run(self, lane: int) -> None:
+    def _run(self, endpoint: int) -> None:
         try:
-            self._serve(lane)
+            self._serve(endpoint)
         except Exception as error:  # a dead thread would leave the daemon waiting for ever
             self._crash = error
 
-    def _serve(self, lane: int) -> None:
-        many = len(self._endpoints) > 1
-        retries = Retries(f"{self.name} {lane + 1}" if many else self.name)
+    def _serve(self, endpoint: int) -> None:
+        many = len(self._clients) > 1
+        retries = Retries(f"{self.name} {endpoint + 1}" if many else self.name)
         singly = 0
         while not self._closed.is_set():
-            if not (batch := self._next_batch(lane, retries)[: 1 if singly else None]):
+            if not (batch := self._next_batch(endpoint, retries)[: 1 if singly else None]):
                 continue
             pause: float | None = 0.0
             try:
-                self._deliver(lane, batch)
+                self._deliver(endpoint, batch)
             except _Withdrawn:
                 continue
             except RequestFailed as failure:
                 if self._closed.is_set():
                     return
-                self.failures[lane] += 1
+                self.failures[endpoint] += 1
                 if fault_of(failure) is Fault.MESSAGE and len(batch) > 1:
                     singly = len(batch) + 1  # one bad incident must not take the others with it
                 elif not (retries.is_repeat(failure) and self._take_as_repeat(batch)):
                     pause = retries.pause_after(failure, batch[0].id)
                     if pause is None:
-                        self._drop(lane, batch, failure)
+                        self._drop(endpoint, batch, failure)
             else:
                 retries.succeeded(batch[0].id)
             singly = max(singly - 1, 0)
@@ -158,23 +158,23 @@ class PostingSink(ABC):
                 self._changed.notify_all()
             self._closed.wait(pause or 0)
 
-    def _next_batch(self, lane: int, retries: Retries) -> list[Incident]:
+    def _next_batch(self, endpoint: int, retries: Retries) -> list[Incident]:
         """If there is none, this waits a little."""
         with self._changed:
-            self._stale.discard(lane)
+            self._stale.discard(endpoint)
             if not self._allowed():
                 self._changed.wait(TICK / 10)
                 return []
             waiting = retries.waiting()
-            batch = self._due(lane, waiting)
+            batch = self._due(endpoint, waiting)
             if not batch and not retries.start_over(waiting):
                 self._changed.wait(TICK)
         return list(takewhile(lambda one: not retries.goes_alone(one.id), batch)) or batch[:1]
 
-    def _drop(self, lane: int, batch: list[Incident], failure: RequestFailed) -> None:
+    def _drop(self, endpoint: int, batch: list[Incident], failure: RequestFailed) -> None:
         with self._changed:
             for incident in batch:
-                if self._give_up(lane, incident):
+                if self._give_up(endpoint, incident):
                     self.dropped += 1
                     log.error(
                         "%s will not get incident %s (%s), as %s. The incident: %s",

@@ -18,7 +18,7 @@ from streamod_adapters.prometheus.series import ByStream, LatestBands, of_series
 from streamod_adapters.prometheus.server import Server
 from streamod_adapters.prometheus.tally import Tally
 
-# Longer than compiling, loading state or rescoring the largest window should ever take.
+# Longer than compiling or judging the largest batch should ever take.
 STUCK_SECONDS = 600.0
 
 

@@ -22,7 +22,7 @@ MAX_LISTED = 200
 BINS = 1200
 
 
-class Facts(NamedTuple):
+class Context(NamedTuple):
     """What is known of consecutive records beside their scores."""
 
     # Each record's own time or NaN, and the same with the gaps filled.
@@ -49,7 +49,7 @@ class Result(NamedTuple):
     accuracy: Accuracy
 
 
-class Trial:
+class Run:
     def __init__(
         self, settings: Settings, labelled: bool, *, scored: bool = False, drawn: bool = False
     ) -> None:
@@ -67,14 +67,14 @@ class Trial:
         # Why it could not be run, for one that is only there for comparison.
         self.failure: str | None = None
         # Of the records whose scores are still to come.
-        self._waiting = Facts(np.empty(0), np.empty(0), np.empty(0, np.int8), np.empty(0, object))
+        self._waiting = Context(np.empty(0), np.empty(0), np.empty(0, np.int8), np.empty(0, object))
         self._alerts: dict[int, Case] = {}
         self._ranks, self._episodes = Ranks(), Episodes()
         self._cases_by_label: Counter[int] = Counter()
 
-    def feed(self, records: Records, facts: Facts) -> Outcome:
-        pairs: Iterable[Any] = zip(self._waiting, facts, strict=True)
-        self._waiting = Facts._make(map(np.concatenate, pairs))
+    def feed(self, records: Records, context: Context) -> Outcome:
+        pairs: Iterable[Any] = zip(self._waiting, context, strict=True)
+        self._waiting = Context._make(map(np.concatenate, pairs))
         return self._take(self.engine.judge([records]))
 
     def finish(self) -> Outcome:
@@ -99,12 +99,12 @@ class Trial:
         if self._follows:
             self._follow_incidents(outcome)
         count = len(outcome.scores)
-        facts = Facts._make(column[:count] for column in self._waiting)
-        self._waiting = Facts._make(column[count:] for column in self._waiting)
+        context = Context._make(column[:count] for column in self._waiting)
+        self._waiting = Context._make(column[count:] for column in self._waiting)
         if self._scored:
-            self.scores.add(np.arange(count) + outcome.first_seq, facts.clock, outcome.scores)
+            self.scores.add(np.arange(count) + outcome.first_seq, context.clock, outcome.scores)
         if self._labelled and count:
-            self._grade(outcome, facts)
+            self._grade(outcome, context)
         return outcome
 
     def _follow_incidents(self, outcome: Outcome) -> None:
@@ -146,8 +146,8 @@ class Trial:
             return Moment(seq, np.nan, False)
         return Moment(seq, float(clock[row]), not np.isnan(times[row]))
 
-    def _grade(self, outcome: Outcome, facts: Facts) -> None:
-        scores, labels = outcome.scores, facts.labels
+    def _grade(self, outcome: Outcome, context: Context) -> None:
+        scores, labels = outcome.scores, context.labels
         judged = ~np.isnan(scores) & (labels != UNKNOWN)
         self._ranks.add(scores[judged], labels[judged] == ANOMALY)
         alerted = np.zeros(len(scores), bool)
@@ -157,12 +157,12 @@ class Trial:
                 self._cases_by_label[case.label] -= 1
                 case.label = max(case.label, int(labels[row]))
                 self._cases_by_label[case.label] += 1
-        keys = facts.keys if self.settings.key else None
-        self._episodes.add(labels, keys, facts.clock, alerted)
+        keys = context.keys if self.settings.key else None
+        self._episodes.add(labels, keys, context.clock, alerted)
 
 
 def _drop_gaps(outcome: Outcome) -> None:
-    """A run does not page for the hole that the server's own outage has left."""
+    """The daemon does not page for the hole that the server's own outage has left."""
     outcome.incidents = [one for one in outcome.incidents if not is_past_gap(one)]
     outcome.muted = [one for one in outcome.muted if not is_past_gap(one)]
     for at, outlier in enumerate(outcome.outliers):

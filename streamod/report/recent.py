@@ -52,7 +52,7 @@ class Block(Struct):
         return size
 
 
-class History:
+class RecentRecords:
     """When it is full, its reader takes what it needs, and the older half is dropped."""
 
     def __init__(self) -> None:
