@@ -9,6 +9,7 @@ command, and a NAME picks the formats that have it in theirs. All of it takes ab
 Kafka messages go through the decoder and the pipeline as a Kafka source's do, with no broker.
 """
 
+import gc
 import json
 import resource
 import struct
@@ -363,6 +364,8 @@ def main(words):
     for way in ways:
         heads += [f"{way}, million values/s", "To ten numbers", "To the same records"]
     print("| " + " | ".join(heads) + " |\n" + "|---" * len(heads) + "|")
+    # As `streamod run` has it.
+    gc.set_threshold(200_000)
     ten_numbers = inputs.json_lines(ROWS)
     with StandIn() as registry, closing(Feeder(registry)) as feeder:
         for id, schema in SCHEMAS.items():

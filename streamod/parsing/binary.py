@@ -1,10 +1,14 @@
 """Telling binary data from text, and naming its format."""
 
 import re
+from collections.abc import Iterator
 
 import msgspec
 
 from streamod.parsing.times.timestamps import starts_with_timestamp
+
+TRACES = "OTLP's traces are not read, only its logs and metrics"
+HEADER_IDS = "A schema's id in a message's headers is not read: have the producer put it first"
 
 _UNREADABLE = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
@@ -68,8 +72,33 @@ def describe_message(value: bytes) -> str:
         return f"the message is {known}, which is not read"
     if _is_msgpack(value):
         return "the message is MessagePack, which is not read"
+    if _is_trace(value):
+        return f"the message is Protobuf with spans. {TRACES}"
     format = "Protobuf" if protobuf_fields(value) else "binary, perhaps Avro,"
-    return f"the message is {format} without Schema Registry framing, so its schema is unknown"
+    return (
+        f"the message is {format} without Schema Registry framing, so its schema is unknown. "
+        f"{HEADER_IDS}"
+    )
+
+
+def otlp_items(value: bytes) -> Iterator[bytes]:
+    """The logs, metrics or spans of what looks like an OTLP batch in Protobuf."""
+    sources = protobuf_fields(value) or []
+    if any(number != 1 for number, _ in sources):
+        return
+    for _, source in sources:
+        for scope in _contents(source, 2):
+            yield from _contents(scope, 2)
+
+
+def _is_trace(value: bytes) -> bool:
+    """A span starts with its trace's id and its own."""
+    first = protobuf_fields(next(otlp_items(value), b"")) or []
+    return [(number, len(id)) for number, id in first[:2]] == [(1, 16), (2, 8)]
+
+
+def _contents(message: bytes, wanted: int) -> list[bytes]:
+    return [contents for number, contents in protobuf_fields(message) or () if number == wanted]
 
 
 def protobuf_fields(data: bytes) -> list[tuple[int, bytes]] | None:

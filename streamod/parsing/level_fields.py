@@ -23,7 +23,6 @@ _SPELT = ("@l", "@level", "@log_level", "@loglevel", "@severity", PRIORITY)
 _USUAL = re.compile(r"(?:log|record)?(?:level(?:name)?|lvl|severity(?:text)?)")
 
 
-@lru_cache(maxsize=32)
 def by_severity_number(number: int) -> str | None:
     return _level(number, "severitynumber").decode() or None
 

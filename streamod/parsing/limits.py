@@ -6,8 +6,10 @@ MAX_LINE = 2**20
 # A line that starts as a batch of records does may be longer.
 MAX_BATCH = 2**25
 BATCH = re.compile(
-    rb'\{\s{0,9}+"(?P<name>resource(?:Logs|Metrics)|metrics|[rR]ecords)"\s?:\s?\[\s{0,20}+[{\]]'
+    rb'\{\s{0,9}+"(?P<name>resource(?:Logs|Metrics|Spans)|metrics|[rR]ecords)"\s?:\s?\[\s{0,20}+[{\]]'
 )
+# What the records of an OTLP batch may repeat of their resources, in bytes.
+MAX_REPEATED = 2**26
 MAX_DEPTH = 32
 MAX_FIELDS = 1024
 MAX_NAME = 256

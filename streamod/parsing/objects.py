@@ -22,11 +22,11 @@ from streamod.parsing.records import Column, Records
 from streamod.parsing.remarks import Remarks
 from streamod.parsing.times.finder import may_hold_epoch
 from streamod.parsing.values.cells import Cells
+from streamod.parsing.values.columns import INFINITIES
 from streamod.settings import Settings
 
 _NUMBERS = {float, int, np.float64, np.int64}
 _AS_THEY_ARE = {int, bool, type(None)}
-_INFINITIES = {np.inf: "Infinity", -np.inf: "-Infinity"}
 _encode = msgspec.json.Encoder().encode
 
 
@@ -118,7 +118,7 @@ def _are_ordinary(names: tuple[Any, ...], seeking_time: bool) -> bool:
 def _column(numbers: Floats) -> Column:
     if not (infinite := np.isinf(numbers)).any():
         return Column(numbers)
-    texts = np.array([_INFINITIES.get(number) for number in numbers.tolist()], object)
+    texts = np.array([INFINITIES.get(number) for number in numbers.tolist()], object)
     return Column(np.where(infinite, np.nan, numbers), texts)
 
 
@@ -132,7 +132,7 @@ def _as_array(column: Any) -> np.ndarray[Any, Any]:
 def _plain(value: Any, depth: int) -> Any:
     """A value in the types that JSON has."""
     if isinstance(value, float | np.floating):
-        return _INFINITIES.get(float(value), float(value))
+        return INFINITIES.get(float(value), float(value))
     if type(value) in _AS_THEY_ARE:
         return value if type(value) is not int or value.bit_length() <= 1024 else None
     if isinstance(value, str):

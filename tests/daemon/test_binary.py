@@ -14,7 +14,7 @@ from streamod.daemon.ports import Messages
 from streamod.errors import StreamodError, UsageError
 from streamod.parsing.reader import Reader
 from streamod.settings import make_settings
-from streamod_adapters.binary import decoder as decoding
+from streamod_adapters.binary import schemas
 from streamod_adapters.binary.decoder import Decoder
 from support import otlp
 from support.reading import Read
@@ -115,7 +115,7 @@ def test_a_message_that_cannot_be_decoded_costs_only_itself(registry):
 def test_a_failing_registry_makes_input_wait_and_rejects_nothing(
     registry, status, monkeypatch, caplog
 ):
-    monkeypatch.setattr(decoding, "_FIRST_PAUSE", 1e-9)
+    monkeypatch.setattr(schemas, "_FIRST_PAUSE", 1e-9)
     registry.status = status
     with decoder(registry.url) as one:
         text, waiting = one.decode(batch([b"ms=1", ONE, b"ms=2"]))
@@ -164,7 +164,7 @@ def test_otlp_needs_no_flag():
     values = [otlp.metrics("a", SECOND, heat=0, lag=float("inf")), otlp.logs("b", log, log)]
     got, rejected = decoded([*values, traces.SerializeToString(), b"\nms=1"])
     row = {"level": "error", "message": "it failed", "host.name": "b", "trace_id": "01" * 16}
-    assert got.rows == [{"heat": 0, "lag": "inf", "@series": "a"}, row, row, {"ms": 1}]
+    assert got.rows == [{"heat": 0, "lag": "Infinity", "@series": "a"}, row, row, {"ms": 1}]
     assert got.times[:3] == [SECOND] * 3
     assert list(rejected) == [2] and "Protobuf" in rejected[2]
 

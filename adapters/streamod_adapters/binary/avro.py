@@ -6,14 +6,11 @@ from io import BytesIO
 from typing import Any
 
 import fastavro
-import msgspec
 
 from streamod_adapters.binary.registry import Schema
 
-_encode = msgspec.json.Encoder(decimal_format="number").encode
 
-
-def decoder(schema: Schema) -> Callable[[bytes], bytes]:
+def decoder(schema: Schema) -> Callable[[list[bytes]], list[Any]]:
     """Both this and what it returns raise ValueError for what they cannot read."""
     named: dict[str, Any] = {}
     # The library has no one type of error, for schemas or for data.
@@ -24,16 +21,20 @@ def decoder(schema: Schema) -> Callable[[bytes], bytes]:
     except Exception as error:
         raise ValueError(f"it is not valid Avro: {error}") from None
 
-    def decode(payload: bytes) -> bytes:
-        stream = BytesIO(payload)
-        try:
-            value = fastavro.schemaless_reader(
-                stream, parsed, None, handle_unicode_errors="replace"
-            )
-        except Exception as error:
-            raise ValueError(f"it is not Avro of that schema ({type(error).__name__})") from None
-        if stream.tell() < len(payload):
-            raise ValueError("it is longer than Avro of that schema")
-        return _encode(value if isinstance(value, dict) else {"value": value})
+    def decode(payloads: list[bytes]) -> list[Any]:
+        values = []
+        for payload in payloads:
+            stream = BytesIO(payload)
+            try:
+                value = fastavro.schemaless_reader(
+                    stream, parsed, None, handle_unicode_errors="replace"
+                )
+            except Exception as error:
+                problem = f"it is not Avro of that schema ({type(error).__name__})"
+                raise ValueError(problem) from None
+            if stream.read(1):
+                raise ValueError("it is longer than Avro of that schema")
+            values.append(value if isinstance(value, dict) else {"value": value})
+        return values
 
     return decode

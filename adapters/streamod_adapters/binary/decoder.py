@@ -1,127 +1,141 @@
 """Decodes the binary messages in a batch, or says where the batch must wait for the registry."""
 
+import json
 import logging
-import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from typing import Any, cast
+
+import msgspec
 
 from streamod.daemon.ports import Messages
 from streamod.outcome import Rejection
-from streamod.parsing.binary import is_binary_message, is_framed, protobuf_fields
+from streamod.parsing.binary import HEADER_IDS, is_binary_message, is_framed, otlp_items
 from streamod.parsing.limits import MAX_LINE
 from streamod.settings import Settings
 from streamod_adapters.binary import extras
+from streamod_adapters.binary.groups import in_groups
 from streamod_adapters.binary.registry import Registry
+from streamod_adapters.binary.schemas import Schemas
 from streamod_adapters.http.client import RequestFailed
 
 log = logging.getLogger("streamod")
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
-# A schema that could not be used is asked for again after this long. Others never change.
-_DOUBT_SECONDS = 60.0
-_MOST_SCHEMAS = 1000
-_FRAMING = 5
+# A zero and the schema's id, and what follows them.
+_HEAD, _PAYLOAD = itemgetter(slice(5)), itemgetter(slice(5, None))
 # The first byte of an OTLP batch, which is the highest that a message to decode can have.
 _OTLP = b"\n"
 
-
-class _Unusable(NamedTuple):
-    why: str
-    until: float
+# A message's text, or why it has none, or None if its schema cannot be had now.
+_Result = bytes | str | None
 
 
 class Decoder:
     def __init__(self, settings: Settings) -> None:
         url = settings.schema_registry
-        self._registry = Registry(url, settings) if url else None
-        self._schemas: dict[int, Callable[[bytes], bytes] | _Unusable] = {}
-        self._pause = self._retry_at = 0.0
+        self._schemas = Schemas(Registry(url, settings)) if url else None
+        self._keyed = "@key" in settings.key_fields
+        self._told: set[str] = set()
 
     @property
     def resting(self) -> bool:
         """The registry has just failed, and is not to be asked yet."""
-        return time.monotonic() < self._retry_at
+        return bool(self._schemas and self._schemas.resting)
 
     @property
     def failing(self) -> bool:
         """Input waits for the registry. That ends too if the message has gone to another copy."""
-        return bool(self._pause) and time.monotonic() < self._retry_at + _LONGEST_PAUSE
+        return bool(self._schemas and self._schemas.failing)
 
     def decode(self, batch: Messages) -> tuple[Messages, int | None]:
         """The batch as text, up to the offset of a message whose schema cannot be had now."""
-        if not batch.values or min(batch.values)[:1] > _OTLP:
+        if not batch.values or (not self._schemas and min(batch.values)[:1] > _OTLP):
             return batch, None
-        values, rejections, waiting = [], list(batch.rejections), None
-        for value, offset in zip(batch.values, batch.offsets, strict=True):
-            try:
-                values.append(self._text(value))
-            except ValueError as error:
-                rejections.append(Rejection(offset, "encoding", str(error), value[:MAX_LINE]))
-                values.append(b"")
-            except RequestFailed:
-                waiting = offset
-                break
-        rejections = [one for one in rejections if waiting is None or one.position < waiting]
-        keys, offsets = batch.keys[: len(values)], batch.offsets[: len(values)]
-        return Messages(batch.partition, values, keys, offsets, rejections), waiting
+        keys = self._keys(batch.keys)
+        values = batch.values[: len(keys)]
+        results = in_groups(self._texts, list(map(_HEAD, values)), values)
+        texts, rejections, waiting = cast(list[bytes], results), list(batch.rejections), None
+        if set(map(type, results)) != {bytes}:
+            texts = []
+            for result, value, offset in zip(results, values, batch.offsets, strict=False):
+                if result is None:
+                    break
+                if isinstance(result, str):
+                    rejections.append(Rejection(offset, "encoding", result, value[:MAX_LINE]))
+                texts.append(result if isinstance(result, bytes) else b"")
+        if (count := len(texts)) < len(batch.values):
+            waiting = batch.offsets[count]
+            rejections = [one for one in rejections if one.position < waiting]
+        offsets = batch.offsets[:count]
+        return Messages(batch.partition, texts, keys[:count], offsets, rejections), waiting
 
     def close(self) -> None:
-        if self._registry:
-            self._registry.close()
+        if self._schemas:
+            self._schemas.close()
 
-    def _text(self, value: bytes) -> bytes:
-        """What is not decoded is left for the reader, which names its format."""
-        if self._registry and is_framed(value):
-            id = int.from_bytes(value[1:_FRAMING])
+    def _texts(self, head: bytes, messages: list[bytes]) -> list[_Result]:
+        """For messages that start alike. The reader names any binary format that is left."""
+        if self._schemas and is_framed(head):
+            return _unframe(self._schemas, int.from_bytes(head), messages)
+        if head.startswith(_OTLP):
+            return list(map(_flatten_otlp, messages))
+        if self._schemas and head[:1] not in (b"", b"{"):
+            # Avro may look like text, and then nothing else would tell of it.
+            self._tell("unframed", f"some messages do not start with a schema's id. {HEADER_IDS}")
+        return list(messages)
+
+    def _keys(self, keys: Sequence[bytes | None]) -> Sequence[bytes | None]:
+        """Those before the first that must wait."""
+        if not (self._schemas and self._keyed):
+            return keys
+        texts = {}
+        for key in dict.fromkeys(keys):
+            if not (key and is_framed(key)):
+                continue
             try:
-                return self._decoder(self._registry, id)(value[_FRAMING:])
-            except ValueError as error:
-                raise ValueError(f"the message names schema {id}, but {error}") from None
-        if value.startswith(_OTLP) and _may_be_otlp(value):
-            try:
-                return extras.load("otlp").decode(value) or value
-            except extras.MissingExtra as error:
-                # No option asked for this format, so a stray message must not end the run.
-                raise ValueError(str(error)) from None
-        return value
+                (text,) = self._schemas.decoder(int.from_bytes(_HEAD(key)))([_PAYLOAD(key)])
+                texts[key] = "/".join(_leaves(msgspec.json.decode(text))).encode()
+            except (ValueError, RecursionError) as error:
+                # A plain number of eight bytes may start as a framed key does.
+                self._tell("key", f"a key seems to name a schema, but {error}. It is used as it is")
+            except RequestFailed:
+                keys = keys[: keys.index(key)]
+                break
+        return [key and texts.get(key, key) for key in keys]
 
-    def _decoder(self, registry: Registry, id: int) -> Callable[[bytes], bytes]:
-        known = self._schemas.get(id)
-        if known is None or (isinstance(known, _Unusable) and time.monotonic() > known.until):
-            if len(self._schemas) >= _MOST_SCHEMAS:
-                del self._schemas[next(iter(self._schemas))]
-            known = self._schemas[id] = self._fetch(registry, id)
-        if isinstance(known, _Unusable):
-            raise ValueError(known.why)
-        return known
-
-    def _fetch(self, registry: Registry, id: int) -> Callable[[bytes], bytes] | _Unusable:
-        if self.resting:
-            raise RequestFailed("it has just failed")
-        found: Callable[[bytes], bytes] | _Unusable
-        try:
-            schema = registry.schema(id)
-            if schema.type not in ("AVRO", "PROTOBUF", "JSON"):
-                raise ValueError(f"its type is {schema.type[:40]!r}, which is not read")
-            as_is = schema.type == "JSON"
-            found = bytes if as_is else extras.load(schema.type.lower()).decoder(schema)
-        except ValueError as error:
-            found = _Unusable(str(error), time.monotonic() + _DOUBT_SECONDS)
-        except RequestFailed as failure:
-            if not self._pause:
-                log.warning("cannot get schema %d from the registry: %s; input waits", id, failure)
-            self._pause = min(2 * self._pause or _FIRST_PAUSE, _LONGEST_PAUSE)
-            self._retry_at = time.monotonic() + self._pause
-            raise
-        if self._pause:
-            log.info("the schema registry is answering again")
-        self._pause = 0.0
-        return found
+    def _tell(self, topic: str, message: str) -> None:
+        if topic not in self._told:
+            self._told.add(topic)
+            log.warning("%s", message)
 
 
-def _may_be_otlp(value: bytes) -> bool:
-    """A batch is a list of resources, each of which has a list of scopes as its second field."""
-    fields = protobuf_fields(value) or []
-    if not fields or any(number != 1 for number, _ in fields) or not is_binary_message(value):
-        return False
-    return any(number == 2 for _, one in fields for number, _ in protobuf_fields(one) or ())
+def _unframe(schemas: Schemas, id: int, messages: list[bytes]) -> list[_Result]:
+    """They are decoded in one call, and one by one only if that fails."""
+    try:
+        return list(schemas.decoder(id)(list(map(_PAYLOAD, messages))))
+    except RequestFailed:
+        return [None] * len(messages)
+    except ValueError as error:
+        if len(messages) == 1:
+            return [f"the message names schema {id}, but {error}"]
+    return [_unframe(schemas, id, [message])[0] for message in messages]
+
+
+def _flatten_otlp(message: bytes) -> _Result:
+    try:
+        text: bytes | None = extras.load("otlp").decode(message)
+    except ValueError as error:
+        return f"the OTLP batch cannot be read: {error}"
+    except extras.MissingExtra as error:
+        # No option asked for this format, so a stray message must not end the run.
+        return str(error) if is_binary_message(message) and any(otlp_items(message)) else message
+    return message if text is None else text
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    """The values within a key, as the parts of a key of several fields."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value if isinstance(value, str) else "" if value is None else json.dumps(value)

@@ -4,17 +4,20 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import grpc_tools
-import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 from google.protobuf.message import Error, Message
 from google.type import date_pb2
 
 from streamod.errors import StreamodError
 from streamod.parsing.binary import read_varint
+from streamod_adapters.binary.groups import in_groups
+from streamod_adapters.binary.protobuf_json import as_objects
 from streamod_adapters.binary.registry import Schema
 
 _MAIN = "streamod-main.proto"
@@ -34,11 +37,14 @@ _BUILT_IN = {
         message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }
     """,
 }
+# The usual way to a message's type, which says that it is the file's first.
+_FIRST = b"\0"
+_ERRORS = (Error, json_format.Error, IndexError, TypeError, OverflowError, OSError, RecursionError)
 _GOOGLE = Path(date_pb2.__file__).parents[1]
 _PROTOC = (sys.executable, "-P", "-m", f"{grpc_tools.__name__}.protoc")
 
 
-def decoder(schema: Schema) -> Callable[[bytes], bytes]:
+def decoder(schema: Schema) -> Callable[[list[bytes]], list[Any]]:
     """Both this and what it returns raise ValueError for what they cannot read."""
     try:
         files, pool = _compile(schema).file, descriptor_pool.DescriptorPool()
@@ -48,27 +54,24 @@ def decoder(schema: Schema) -> Callable[[bytes], bytes]:
         pool.Add(file)
 
     @lru_cache(maxsize=256)
-    def type_at(indexes: tuple[int, ...]) -> type[Message]:
+    def type_at(path: bytes) -> type[Message]:
         names, types = [files[-1].package], files[-1].message_type
-        for index in indexes:
+        for index in _indexes(path)[0]:
             names.append(types[index].name)
             types = types[index].nested_type
         found = pool.FindMessageTypeByName(".".join(filter(None, names)))
         return message_factory.GetMessageClass(found)
 
-    def decode(payload: bytes) -> bytes:
-        indexes, start = _indexes(payload)
+    def decode_type(path: bytes, payloads: list[bytes]) -> list[Any]:
+        type, body = type_at(path), itemgetter(slice(len(path), None))
+        return as_objects(type.DESCRIPTOR, list(map(type.FromString, map(body, payloads))))
+
+    def decode(payloads: list[bytes]) -> list[Any]:
         try:
-            fields = json_format.MessageToDict(
-                type_at(indexes).FromString(payload[start:]),
-                # A zero is not sent, and is a value all the same.
-                always_print_fields_with_no_presence=True,
-                preserving_proto_field_name=True,
-                descriptor_pool=pool,
-            )
-        except (Error, json_format.Error, IndexError, TypeError) as error:
+            paths = [_FIRST if one[:1] == _FIRST else one[: _indexes(one)[1]] for one in payloads]
+            return in_groups(decode_type, paths, payloads)
+        except _ERRORS as error:
             raise ValueError(f"it is not Protobuf of that schema ({error})") from None
-        return msgspec.json.encode(fields)
 
     return decode
 

@@ -5,7 +5,8 @@ import re
 import msgspec
 import numpy as np
 
-from streamod.parsing.formats import otlp
+from streamod.parsing.binary import TRACES
+from streamod.parsing.formats import otlp_json
 from streamod.parsing.limits import BATCH
 from streamod.parsing.lines import BODY, RAW, Lines
 from streamod.parsing.options import wanted
@@ -42,7 +43,7 @@ def spread(lines: Lines, settings: Settings, remarks: Remarks) -> None:
             items += records
             batches.append(line)
         elif problem and body.lstrip(b'{" \t\r\n').startswith(b"resource"):
-            detail = f"the batch is not valid OTLP: {problem[:200]}"
+            detail = f"the OTLP batch cannot be read: {problem[:200]}"
             remarks.rejections.append(lines.reject(line, "malformed", detail))
     if batches:
         origins = np.repeat(np.arange(len(lines)), counts)
@@ -68,8 +69,10 @@ def _records(body: bytes, named: set[str]) -> list[bytes] | list[msgspec.Raw] | 
     name = found["name"].decode()
     if name in named:
         return None
+    if name == "resourceSpans":
+        raise ValueError(TRACES)
     if name.startswith("resource"):
-        return otlp.records_of(body)
+        return otlp_json.records_of(body)
     arrays = _decode_arrays(body)
     # Other programs than Telegraf give a record's several numbers as its "metrics".
     batched = name != "metrics" or b'"fields"' in body

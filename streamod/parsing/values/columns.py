@@ -42,6 +42,8 @@ NOT_COMPUTED = (
     "#ref!",
 )  # fmt: skip
 NO_VALUE = ABSENT + NOT_COMPUTED
+# JSON has no number for these, so what writes JSON for the reader spells them out.
+INFINITIES: dict[object, str] = {math.inf: "Infinity", -math.inf: "-Infinity"}
 _BOOLEANS = ("true", "false")
 _WORDS, _FIRST_ABSENT = word_list(_BOOLEANS + ABSENT), len(_BOOLEANS)
 # Longer texts seldom repeat, so they are not worth looking up.
