@@ -59,9 +59,10 @@ class Assembler(Struct):
             return iter(())
         rows = np.zeros(len(lines), np.int64)
         rows[accepted] = np.arange(count)
-        chosen = lines.rows if count == len(lines) else lines.rows[accepted]
+        chosen = lines.rows if count == len(lines) else lines.rows.take(accepted, axis=0)
         source = "@file" if "@file" in settings.key_fields else "@key"
-        cells.add_column(source, accepted, chosen[:, KEY : KEY + 2])
+        if source in settings.key_fields:
+            cells.add_column(source, accepted, chosen[:, KEY : KEY + 2])
         name_levels(cells, len(lines), settings)
         headers = np.ascontiguousarray(chosen[:, STAMP : STAMP + 2])
         times = self.clock.take(cells, rows, headers, settings, remarks)
@@ -161,6 +162,8 @@ def _parts(
 def _first_cells(table: Indices, rows: Ints, start: int, stop: int, first: Ints) -> None:
     """For each field, a number that orders its first cell in a range of records."""
     for cell in range(len(table)):
-        row, number = rows[table[cell, LINE]], table[cell, FIELD]
+        row, number = rows[np.uint64(table[cell, LINE])], table[cell, FIELD]
         if number != DROPPED and start <= row < stop:
-            first[number] = min(first[number], (row << 32) + cell)
+            place = (row << 32) + cell
+            if place < first[np.uint64(number)]:
+                first[number] = place

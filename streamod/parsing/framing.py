@@ -141,8 +141,10 @@ def without_colours(text: bytes) -> bytes:
 def _odd_bytes(data: bytes) -> Ints:
     """The places of control characters, and of bytes that may be invalid."""
     text = np.frombuffer(data, np.uint8)
-    low = np.flatnonzero(text < ord(" "))
-    odd: Ints = low[(text[low] < ord("\t")) | (text[low] > ord("\r"))]
+    odd = np.empty(0, np.int64)
+    # Bytes wrap round, so the second test is for those from 14 to 31.
+    if text.min(initial=ord("\t")) < ord("\t") or (text - 14).min(initial=18) < 18:
+        odd = np.flatnonzero((text < ord("\t")) | (text - 14 < 18))
     if not data.isascii() and "\ufffd" in data.decode(errors="replace"):
         return np.union1d(odd, np.flatnonzero(text > 127))
     return odd

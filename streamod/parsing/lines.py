@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 from msgspec import Struct, field
 
-from streamod.arrays import Ints
+from streamod.arrays import Bytes, Ints
+from streamod.compiled import borrowing
 from streamod.outcome import Cause, Rejection
 from streamod.parsing.limits import MAX_LINE
 
@@ -74,15 +75,28 @@ class Lines(Struct):
     def lengths(self, span: int = BODY) -> Ints:
         return self.rows[:, span + 1] - self.rows[:, span]
 
-    def having(self, expected: bytes, offset: int = 0, among: Ints | None = None) -> Ints:
+    def having(self, expected: bytes, offset: int = 0) -> Ints:
         """The lines that hold these bytes at this offset."""
-        long = self.lengths() >= offset + len(expected)
-        found = np.flatnonzero(long) if among is None else among[long[among]]
+        found, text = np.empty(len(self), np.int64), np.frombuffer(self.text, np.uint8)
+        return found[: _find(text, self.rows, np.frombuffer(expected, np.uint8), offset, found)]
+
+    def objects(self, initials: bytes) -> Ints:
+        """The lines that may be JSON objects whose first name starts with one of these bytes."""
+        which, wanted = self.having(b"{"), np.zeros(256, bool)
+        # After a blank, the name starts further on.
+        wanted[list(initials + b'" \t\r\n')] = True
+        third = np.frombuffer(self.text, np.uint8).take(self.rows[which, BODY] + 2, mode="clip")
+        return which.compress(wanted.take(third))
+
+    def mentions(self, word: bytes) -> bool:
+        """Whether the text has a word anywhere. It is several times as fast as `in`."""
         text = np.frombuffer(self.text, np.uint8)
-        for at, byte in enumerate(expected, offset):
-            if len(found):
-                found = found[text[self.rows[found, BODY] + at] == byte]
-        return found
+        found = np.ones(max(len(text) - len(word) + 1, 0), bool)
+        for at, byte in enumerate(word):
+            found &= text[at : at + len(found)] == byte
+            if not found.any():
+                return False
+        return True
 
     def holding(self, offsets: Ints) -> Ints:
         """The lines in which these places of the text lie."""
@@ -104,3 +118,16 @@ def pack(pieces: Sequence[bytes]) -> tuple[bytes, Ints]:
     sizes = np.fromiter(map(len, pieces), np.int64, len(pieces))
     ends = np.cumsum(sizes + 1) - 1
     return b"\n".join([*pieces, b""]), np.column_stack([ends - sizes, ends])
+
+
+@borrowing
+def _find(text: Bytes, rows: Ints, expected: Bytes, offset: int, found: Ints) -> int:
+    count = 0
+    for line in range(len(rows)):
+        start, same = rows[line, BODY] + offset, 0
+        if start + len(expected) <= rows[line, BODY + 1]:
+            while same < len(expected) and text[np.uint64(start + same)] == expected[same]:
+                same += 1
+            found[count] = line
+            count += same == len(expected)
+    return count

@@ -3,11 +3,12 @@
 [host] client ident user [time] "method path ..." status bytes ["referrer" "agent"] ["..."] [took]
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from streamod.arrays import Bytes, Flags, Ints
 from streamod.compiled import borrowing, inlined
-from streamod.parsing.formats.json_lines import closing_quote
 from streamod.parsing.formats.logfmt import end_of_key
 from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.values.cells import VALUE, VERBATIM, Cells
@@ -19,6 +20,7 @@ from streamod.parsing.values.scanning import (
     POINT,
     QUOTE,
     SPACE,
+    closing_quote,
     find_word,
     is_letter,
     skip_blanks,
@@ -36,14 +38,18 @@ _TOOK_KEYS = word_list(["rt", "request_time"])
 _MS = word_list(["ms"])
 
 
+def kinds_of(names: Iterable[str]) -> dict[str, int]:
+    """A request's path and status are texts, even if they look like numbers."""
+    return {name: VERBATIM if name in ("path", "status") else VALUE for name in names}
+
+
 def scan(lines: Lines, which: Ints, cells: Cells) -> Ints:
     """Add the cells of some lines, and return those that are not of an access log."""
     spans, fits = np.zeros((len(which), len(_NAMES), 2), np.int64), np.empty(len(which), bool)
     _scan(cells.text, lines.rows, which, spans, fits)
     if not fits.all():
         spans[~fits] = 0
-    for at, name in enumerate(_NAMES):
-        cells.add_column(name, which, spans[:, at], VERBATIM if at in (_PATH, _STATUS) else VALUE)
+    cells.add_columns(kinds_of(_NAMES), which, spans)
     return which[np.flatnonzero(~fits)]
 
 

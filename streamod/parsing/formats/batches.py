@@ -17,22 +17,20 @@ _ARRAY = re.compile(rb"\[\s*+\{")
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_arrays = msgspec.json.Decoder(dict[str, list[msgspec.Raw]]).decode
-_STARTS_NAME = np.array([byte in b"rRm" for byte in range(256)])
+_STARTS = [b'{"resource', b'{"metrics', b'{"records', b'{"Records', b"[{"]
+_STARTS += [bytes([opener, blank]) for opener in b"{[" for blank in b" \t\r\n"]
 
 
 def spread(lines: Lines, settings: Settings, remarks: Remarks) -> None:
     """Make a line of each record in the lines that hold several."""
-    text, starts = np.frombuffer(lines.text, np.uint8), lines.rows[:, BODY]
-    which = np.flatnonzero(lines.lengths() > len("[{}"))
-    first, second, third = (text[starts[which] + at] for at in range(3))
-    opens = (first == ord("[")) & (second == ord("{")) | (first | 0x20 == ord("{")) & (second <= 32)
-    named = which[(first == ord("{")) & _STARTS_NAME[third]]
-    for start in (b"resource", b"metrics", b"records", b"Records"):
-        opens[np.searchsorted(which, lines.having(start, len('{"'), named))] = True
+    if not (len(lines.objects(b"rRm")) or len(lines.having(b"["))):
+        return
+    # Most of those are single records, and are passed over without a look at each.
+    which = np.sort(np.concatenate(list(map(lines.having, _STARTS))))
     counts, items, batches = np.ones(len(lines), np.int64), list[bytes | msgspec.Raw](), []
     # An array whose items the options name is no batch.
     in_options = {option.partition(".")[0] for option in wanted(settings)}
-    for line in which[opens].tolist():
+    for line in which.tolist():
         body, problem = lines.body(line), ""
         try:
             records = _records_despite_nan(body, in_options)

@@ -22,8 +22,6 @@ class _Docker(Struct, forbid_unknown_fields=True):
     attrs: msgspec.Raw = msgspec.Raw()
 
 
-# What may follow a brace and a quote or a blank.
-_STARTS_DOCKER = np.array([byte in b'lsta" \t\r\n' for byte in range(256)])
 _decode_docker = msgspec.json.Decoder(_Docker).decode
 
 
@@ -41,15 +39,11 @@ class Containers(Struct):
 
     def unwrap(self, lines: Lines, remarks: Remarks) -> bool:
         """Replace wrapped lines by their contents. True if there were any."""
-        which = lines.having(b"{")
-        initials = np.frombuffer(lines.text, np.uint8).take(
-            lines.rows[which, BODY] + 2, mode="clip"
-        )
-        which = which[_STARTS_DOCKER[initials]]
-        if len(which) and not (b'"stream"' in lines.text and b'"log"' in lines.text):
+        which = lines.objects(b"lsta")
+        if len(which) and not (lines.mentions(b'log"') and lines.mentions(b'stream"')):
             which = which[:0]
         dated = lines.having(b"T", len("2026-03-02"))
-        if len(dated) and b" std" in lines.text:
+        if len(dated) and lines.mentions(b" std"):
             which = np.union1d(which, dated)
         wrapped, bodies, stamps = [], [], []
         for line, body in zip(which.tolist(), lines.get(which), strict=True):

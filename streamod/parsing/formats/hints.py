@@ -4,6 +4,7 @@ import numpy as np
 
 from streamod.arrays import Bytes, Ints
 from streamod.compiled import borrowing, inlined
+from streamod.parsing.formats.logfmt import end_of_key
 from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.values.cells import Cells
 from streamod.parsing.values.scanning import (
@@ -20,17 +21,17 @@ from streamod.parsing.values.scanning import (
     skip_word,
     word_list,
 )
+from streamod.parsing.values.vectors import WIDTH, between, first_set
 
-# What a line may be. HAS_REQUEST and HAS_PAIR are bits that any other line may have.
-PROMETHEUS, INFLUX, COMMENT, HAS_REQUEST, HAS_PAIR = 1, 2, 4, 8, 16
+# What a line may be. The last three are bits that any other line may have.
+PROMETHEUS, INFLUX, COMMENT, HAS_REQUEST, HAS_PAIR, STARTS_PAIR = 1, 2, 4, 8, 16, 32
 
 METHODS = ("get", "post", "put", "delete", "patch", "head", "options", "connect")
 # A request's line has one of these words, then a space and one of these bytes.
 _CUES = word_list([*METHODS, "completed", "sent", "badreq"])
 _AFTER_CUE = np.array([byte in b'/h"|* 12345' for byte in range(256)])
 _STARTS_VALUE = np.array([byte in b"0123456789+-.NI" for byte in range(256)])
-_NOTABLE = np.array([byte in b"=GPDHOCSB" for byte in range(256)])
-_HASH, _ANGLE = b"#>"
+_HASH, _ANGLE, _B, _S = b"#>BS"
 
 
 def read_hints(lines: Lines, which: Ints, cells: Cells) -> Ints:
@@ -46,8 +47,11 @@ def _read(text: Bytes, rows: Ints, which: Ints, hints: Ints) -> None:
         hint = COMMENT if text[start] == _HASH else _metric(text, start, end)
         at = end if hint else start
         while at < end:
-            while not _NOTABLE[text[np.uint64(at)]] and at < end:
-                at += 1
+            # Every cue starts with one of these capitals.
+            run = first_set(between(text, at, EQUALS, EQUALS) | between(text, at, _B, _S))
+            at += run
+            if run == WIDTH:
+                continue
             stop = at + 1
             if at < end and text[at] == EQUALS:
                 hint |= HAS_PAIR
@@ -58,6 +62,8 @@ def _read(text: Bytes, rows: Ints, which: Ints, hints: Ints) -> None:
                 if cued and find_word(text, at, stop, _CUES) >= 0:
                     hint |= HAS_REQUEST
             at = stop
+        if hint & HAS_PAIR and end_of_key(text, start, end) > start:
+            hint |= STARTS_PAIR
         hints[line] = hint
 
 

@@ -1,10 +1,9 @@
 """`journalctl -o json`, reduced to what the program said."""
 
-import re
+from string import ascii_uppercase
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from streamod.parsing.formats.levels import LEVELS
 from streamod.parsing.framing import without_colours
@@ -15,16 +14,17 @@ from streamod.settings import Settings
 # It becomes the level unless the message names one. All that a service prints has one priority.
 PRIORITY = "@priority"
 _TIME = "__REALTIME_TIMESTAMP"
-_MARK = re.compile(f'"{_TIME}"'.encode())
+# The journal's names have no lower case.
+_INITIALS = b"_" + ascii_uppercase.encode()
 _LEVELS = {str(priority): level for priority, level in enumerate(LEVELS[:8])}
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def simplify(lines: Lines, settings: Settings, remarks: Remarks) -> None:
     """Replace each journal entry by plainer JSON. Fields that the settings name are kept too."""
-    if _MARK.pattern not in lines.text:
+    marked = lines.objects(_INITIALS)
+    if not len(marked) or not lines.mentions(_TIME.encode()):
         return
-    marked = lines.holding(np.array([found.start() for found in _MARK.finditer(lines.text)]))
     wanted = [name for name in (*settings.key_fields, settings.time) if name]
     wanted += [*settings.fields, *settings.roles]
     entries, bodies, stamps = [], [], []

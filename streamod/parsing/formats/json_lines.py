@@ -16,7 +16,6 @@ from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.remarks import Remarks
 from streamod.parsing.values.cells import Cells, new_table, write_cell
 from streamod.parsing.values.scanning import (
-    BACKSLASH,
     CLOSE_BRACE,
     CLOSE_BRACKET,
     COLON,
@@ -28,8 +27,10 @@ from streamod.parsing.values.scanning import (
     PLUS,
     POINT,
     QUOTE,
+    closing_quote,
     find_word,
     intern,
+    is_entry,
     is_letter,
     skip_blanks,
     skip_digits,
@@ -108,25 +109,13 @@ def unescape(text: bytes) -> bytes:
 
 
 @inlined
-def closing_quote(text: Bytes, at: int, end: int) -> tuple[int, bool]:
-    """Where the string whose contents start here ends, and whether it has escapes."""
-    escaped = False
-    while at < end and text[np.uint64(at)] != QUOTE:
-        if text[np.uint64(at)] == BACKSLASH:
-            escaped = True
-            at += 1
-        at += 1
-    return at, escaped
-
-
-@inlined
 def _end_of_number(text: Bytes, start: int, end: int) -> int:
     """Where a number's digits end, or `start` if there are none."""
     at = skip_digits(text, start, end)
-    if at > start and text[at] == POINT:
+    if at > start and text[np.uint64(at)] == POINT:
         after = skip_digits(text, at + 1, end)
         at = after if after > at + 1 else at
-    if at > start and (text[at] | LOWER) == _E:
+    if at > start and (text[np.uint64(at)] | LOWER) == _E:
         first = at + 1 + ((text[at + 1] == MINUS) | (text[at + 1] == PLUS))
         after = skip_digits(text, first, end)
         at = after if after > first else at
@@ -150,14 +139,14 @@ def _scan(
         end = rows[line, BODY + 1]
         at = skip_blanks(text, rows[line, BODY], end)
         fault = _MALFORMED
-        depth = 1 if text[at] == OPEN_BRACE else 0
-        parent, closer, items, opened_at = 0, CLOSE_BRACE, 0, count
+        depth = 1 if text[np.uint64(at)] == OPEN_BRACE else 0
+        name, parent, closer, items, opened_at = 0, 0, CLOSE_BRACE, 0, count
         at += depth
         while depth:
             at = skip_blanks(text, at, end)
             if at >= end:
                 break
-            if text[at] == closer:
+            if text[np.uint64(at)] == closer:
                 if closer == CLOSE_BRACKET and items > MAX_ITEMS:
                     if not faults[index, _LEFT_OUT]:
                         faults[index, _ARRAY] = parent
@@ -167,7 +156,7 @@ def _scan(
                 depth -= 1
                 if not depth:
                     # A comma may follow, as it does in an array with one item a line.
-                    at = skip_blanks(text, at + (text[at] == COMMA), end)
+                    at = skip_blanks(text, at + (text[np.uint64(at)] == COMMA), end)
                     if at >= end:
                         fault = _TOO_WIDE if count - first_cell > MAX_FIELDS else _READ
                     break
@@ -175,28 +164,35 @@ def _scan(
                 items, opened_at = stack[depth, _ITEMS], stack[depth, _FIRST_CELL]
                 continue
             if items:
-                if text[at] != COMMA:
+                if text[np.uint64(at)] != COMMA:
                     break
                 at = skip_blanks(text, at + 1, end)
             items += 1
 
-            start, stop, tag = at, at, parent * _TAGS
+            start, stop, tag, known = at, at, parent * _TAGS, False
             if closer == CLOSE_BRACKET:
                 tag += min(items, MAX_ITEMS)
             else:
-                if at >= end or text[at] != QUOTE:
+                if at >= end or text[np.uint64(at)] != QUOTE:
                     break
                 start = at + 1
-                stop, _ = closing_quote(text, start, end)
+                # Lines mostly have the same names in the same order, so try the next one first.
+                name = name + 1 if name < entries[0, 0] else 0
+                stop = start + entries[name, 1] - entries[name, 0]
+                known = name > 0 and stop < end and text[np.uint64(stop)] == QUOTE
+                known = known and is_entry(text, start, stop, tag, entries, name)
+                if not known:
+                    stop, _ = closing_quote(text, start, end)
                 at = skip_blanks(text, stop + 1, end)
-                if at >= end or text[at] != COLON:
+                if at >= end or text[np.uint64(at)] != COLON:
                     break
                 at = skip_blanks(text, at + 1, end)
             if at >= end:
                 break
-            name = intern(text, start, stop, tag, slots, entries)
+            if not known:
+                name = intern(text, start, stop, tag, slots, entries)
 
-            byte, escaped = text[at], False
+            byte, escaped = text[np.uint64(at)], False
             if (byte == OPEN_BRACE) | (byte == OPEN_BRACKET):
                 if depth == MAX_DEPTH:
                     fault = _TOO_DEEP

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
 from streamod.compiled import borrowing, inlined
-from streamod.parsing.formats.json_lines import TOO_WIDE, closing_quote, unescape_all
+from streamod.parsing.formats.json_lines import TOO_WIDE, unescape_all
 from streamod.parsing.limits import MAX_FIELDS
 from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.remarks import Remarks
@@ -16,6 +16,7 @@ from streamod.parsing.values.scanning import (
     COMMA,
     EQUALS,
     QUOTE,
+    closing_quote,
     find_word,
     intern,
     is_digit,
@@ -44,6 +45,12 @@ def scan(lines: Lines, which: Ints, cells: Cells, remarks: Remarks) -> Ints:
     for line in which[pairs > MAX_FIELDS].tolist():
         remarks.rejections.append(lines.reject(line, "too_wide", TOO_WIDE))
     return which[np.flatnonzero((pairs == 0) | (pairs > MAX_FIELDS))]
+
+
+def scan_strictly(lines: Lines, which: Ints, cells: Cells) -> Ints:
+    """Add the cells of the lines that are nothing but pairs, and return those lines."""
+    pairs = _add_cells(lines, which, None, cells)
+    return which.compress((pairs > 0) & (pairs <= MAX_FIELDS))
 
 
 def _add_cells(lines: Lines, which: Ints, words: Ints | None, cells: Cells) -> Ints:

@@ -113,7 +113,8 @@ class Log(Struct):
         if _is_guessed(settings):
             prefixes.strip(lines)
             journald.simplify(lines, settings, remarks)
-            lines = self.two_lines.join(lines, last)
+            if self.two_lines.held or len(lines.having(b"{")) < len(lines):
+                lines = self.two_lines.join(lines, last)
         return lines
 
     def _join(

@@ -20,33 +20,40 @@ _LONGEST = 320
 
 def strip(lines: Lines) -> None:
     """Take the prefixes out of the bodies. The raw texts keep them."""
-    which, parts = _find(lines, np.arange(len(lines)), BODY)
+    which, parts = _find(lines)
     lines.rows[which, BODY] = np.minimum(parts[:, 0] + len(" "), lines.rows[which, BODY + 1])
 
 
 def add_cells(lines: Lines, accepted: Ints, cells: Cells) -> None:
-    which, parts = _find(lines, accepted, RAW)
-    cells.add_column("pod", which, parts[:, 1:3])
-    cells.add_column("container", which, parts[:, 3:])
+    # Only a body that starts after its raw text can have lost a prefix.
+    accepted = accepted[(lines.rows[:, BODY] != lines.rows[:, RAW])[accepted]]
+    written = Lines(lines.text, lines.rows.take(accepted, axis=0))
+    written.rows[:, BODY : BODY + 2] = written.rows[:, RAW : RAW + 2]
+    which, parts = _find(written)
+    cells.add_column("pod", accepted[which], parts[:, 1:3])
+    cells.add_column("container", accepted[which], parts[:, 3:])
 
 
-def _find(lines: Lines, which: Ints, span: int) -> tuple[Ints, Ints]:
+def _find(lines: Lines) -> tuple[Ints, Ints]:
     """The lines with a prefix, and for each its end and the spans of its pod and container."""
-    text, starts = np.frombuffer(lines.text, np.uint8), lines.rows[which, span]
-    ends = np.full(len(which), len(text) + 1)
-    first, second = text[starts], text.take(starts + 1, mode="clip")
-    pods, services = (first == ord("[")) & (second == ord("p")), first - ord("a") < 26
-    for last, own in ((b"]", pods), (b"|", services)):
-        if own.any() and last in lines.text:
+    text, starts = np.frombuffer(lines.text, np.uint8), lines.rows[:, BODY]
+    pods, services = lines.having(b"[pod/"), np.empty(0, np.int64)
+    if len(lines) and b"|" in lines.text:
+        services = np.flatnonzero(text[starts] - ord("a") < 26)
+    if not len(pods) + len(services):
+        return pods, np.empty((0, 5), np.int64)
+    ends = np.full(len(lines), len(text) + 1)
+    for last, own in (("]", pods), ("|", services)):
+        if len(own):
             lasts = np.r_[np.flatnonzero(text == ord(last)), len(text)]
             ends[own] = lasts[np.searchsorted(lasts, starts[own])] + 1
-    near = ends <= np.minimum(lines.rows[which, span + 1], starts + _LONGEST)
-    if not near.any():
-        return which[near], np.empty((0, 5), np.int64)
-    places, heads = distinct(Cells(lines.text), np.column_stack([starts, ends])[near])
-    parts = np.array(list(map(_parts, heads)))[places]
+    which = np.flatnonzero(ends <= np.minimum(lines.rows[:, BODY + 1], starts + _LONGEST))
+    if not len(which):
+        return which, np.empty((0, 5), np.int64)
+    places, heads = distinct(Cells(lines.text), np.column_stack([starts[which], ends[which]]))
+    parts = np.array(list(map(_parts, heads))).take(places, axis=0)
     valid = parts[:, 0] > 0
-    return which[near][valid], (parts + starts[near, None])[valid]
+    return which[valid], (parts + starts[which, None]).compress(valid, axis=0)
 
 
 def _parts(head: bytes) -> tuple[int, ...]:

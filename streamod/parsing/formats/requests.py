@@ -10,10 +10,11 @@ import numpy as np
 
 from streamod.arrays import Bytes, Flags, Ints
 from streamod.compiled import borrowing, inlined
+from streamod.parsing.formats.access import kinds_of
 from streamod.parsing.formats.hints import METHODS
 from streamod.parsing.formats.levels import find_level
 from streamod.parsing.lines import BODY, Lines
-from streamod.parsing.values.cells import VALUE, VERBATIM, Cells
+from streamod.parsing.values.cells import Cells
 from streamod.parsing.values.numbers import read_number
 from streamod.parsing.values.quantities import is_duration
 from streamod.parsing.values.scanning import (
@@ -106,16 +107,12 @@ def scan(lines: Lines, which: Ints, starts: Ints, cells: Cells) -> Ints:
     _scan(cells.text, starts, lines.rows[which, BODY + 1], spans, fits)
     if not fits.all():
         which, spans = which[fits], spans[fits]
-    for part, name in enumerate(_PARTS[:_TOOK]):
-        cells.add_column(
-            name, which, spans[:, part], VERBATIM if part in (_PATH, _STATUS) else VALUE
-        )
     for part, unit in ((_MS, b"ms"), (_SECONDS, b"s")):
         # A proxy writes -1 for a request that it gave up.
         given = (spans[:, part, 1] > 0) & (cells.text[spans[:, part, 0]] != MINUS)
         if given.any():
             spans[given, _TOOK] = with_suffix(cells, spans[given, part], unit)
-    cells.add_column("request_time", which, spans[:, _TOOK], VALUE)
+    cells.add_columns(kinds_of([*_PARTS[:_TOOK], "request_time"]), which, spans)
     return which
 
 

@@ -8,6 +8,7 @@ from streamod.parsing.values.cells import END, FIELD, START
 from streamod.parsing.values.scanning import (
     COMMA,
     MINUS,
+    NINE,
     PLUS,
     POINT,
     SPACE,
@@ -15,6 +16,7 @@ from streamod.parsing.values.scanning import (
     is_digit,
     is_letter,
 )
+from streamod.parsing.values.vectors import between, first_set
 
 # The bytes of ordinary, non-breaking and narrow spaces, and of apostrophes.
 _GROUPING = np.array([byte in " '\u00a0\u202f\u2019".encode() for byte in range(256)])
@@ -36,6 +38,10 @@ def make_plain(
         start, end = int(np.int64(table[cell, START])), int(np.int64(table[cell, END]))
         first = at = start + ((text[start] == MINUS) | (text[start] == PLUS))
         if verbatim[table[cell, FIELD]] or at >= end or not is_digit(text[at]):
+            continue
+        # Most numbers are plain already.
+        plain = between(text, at, POINT if marks[table[cell, FIELD]] == POINT else ZERO, NINE)
+        if at + first_set(~plain) >= end:
             continue
         # The last separator, the kind and number of those before it, and the digits after it.
         last, group, groups, run, lead, valid = 0, 0, 0, 0, 0, True

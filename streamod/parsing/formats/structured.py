@@ -7,7 +7,7 @@ import numpy as np
 from streamod.arrays import Flags, Ints
 from streamod.parsing.formats import access, json_lines, logfmt, requests, text
 from streamod.parsing.formats.envelopes import open_envelopes
-from streamod.parsing.formats.hints import HAS_PAIR, HAS_REQUEST, read_hints
+from streamod.parsing.formats.hints import HAS_PAIR, HAS_REQUEST, STARTS_PAIR, read_hints
 from streamod.parsing.formats.text import BLANK, JSON, LOGFMT, METRIC, NUMBER, REQUEST, TEXT
 from streamod.parsing.lines import BODY, STAMP, Lines
 from streamod.parsing.metrics.objects import read_series
@@ -67,6 +67,10 @@ class _Layer:
             hints[:waiting] = 0
             looks[metrics.scan(lines, hints, looks == JSON, cells, settings, self.remarks)] = METRIC
         since = len(cells.table())
+        paired = np.flatnonzero((looks == BLANK) & (hints & STARTS_PAIR > 0))
+        if len(paired):
+            # Nothing but pairs leaves no room for a header, and to seek one takes long.
+            looks[logfmt.scan_strictly(lines, paired, cells)] = LOGFMT
         headers = self._read_by_look(looks, None)
         if self.wrappers and (looks == JSON).any():
             self._read_shipped(open_envelopes(lines, cells, since, settings))
@@ -96,7 +100,7 @@ class _Layer:
         if len(which := np.flatnonzero(looks == JSON)):
             looks[json_lines.scan(lines, which, cells, remarks)] = BLANK
         failed = np.empty(0, np.int64)
-        if len(which := np.flatnonzero(looks == LOGFMT)):
+        if len(which := others.compress(looks[others] == LOGFMT)):
             failed = logfmt.scan(lines, which, cells, remarks)
         if len(which := np.flatnonzero(looks == REQUEST)):
             failed = np.union1d(failed, access.scan(lines, which, cells))
@@ -162,9 +166,9 @@ class _Layer:
         """Add what some lines' headers say, where they have no field of the same name."""
         if len(which):
             text.take_stamps(self.lines, which, headers)
-            for name, spans in text.header_spans(headers[which], self.cells).items():
+            for name, spans in text.header_spans(headers.take(which, axis=0), self.cells).items():
                 lacking = ~self.cells.lines_with([name], len(self.lines))[which]
-                self.cells.add_column(name, which[lacking], spans[lacking])
+                self.cells.add_column(name, which[lacking], spans.compress(lacking, axis=0))
 
 
 def _is_structured(looks: Ints) -> Flags:

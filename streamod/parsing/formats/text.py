@@ -77,12 +77,13 @@ def read_headers(lines: Lines, which: Ints, cells: Cells, syslog: bool) -> Ints:
 
 def take_stamps(lines: Lines, which: Ints, headers: Ints) -> None:
     """Let lines take their time from their header, unless a wrapper gave them one."""
-    which = which[lines.lengths(STAMP)[which] == 0]
-    lines.rows[which, STAMP : STAMP + 2] = headers[which, TIME : TIME + 2]
+    which = which.compress(lines.lengths(STAMP).take(which) == 0)
+    for edge in (0, 1):
+        lines.rows[:, STAMP + edge][which] = headers[:, TIME + edge].take(which)
 
 
 def add_cells(which: Ints, headers: Ints, cells: Cells) -> None:
-    chosen = headers[which]
+    chosen = headers.take(which, axis=0)
     cells.add_column("message", which, chosen[:, MESSAGE : MESSAGE + 2])
     for name, spans in header_spans(chosen, cells).items():
         cells.add_column(name, which, spans)

@@ -10,7 +10,6 @@ import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
 from streamod.compiled import borrowing, inlined
-from streamod.parsing.formats.json_lines import closing_quote
 from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.metrics.series import Samples
 from streamod.parsing.values.cells import (
@@ -30,6 +29,7 @@ from streamod.parsing.values.scanning import (
     MINUS,
     QUOTE,
     SPACE,
+    closing_quote,
     find_word,
     intern,
     skip_blanks,
@@ -49,9 +49,9 @@ def field_name(measurement: str, field: str) -> tuple[str, bool]:
 
 
 def scan(lines: Lines, which: Ints, cells: Cells) -> tuple[Samples, Ints]:
-    """The fields on those of some lines that are valid, and for each its line's timestamp."""
+    """The fields on those of some lines that are valid, and the span of each line's timestamp."""
     most = int(lines.lengths()[which].sum()) // len(",a=1") + 2 * len(which)
-    values, tags, stamps = new_table(most), new_table(most), np.empty((most, 2), np.int64)
+    values, tags, stamps = new_table(most), new_table(most), np.zeros((len(lines), 2), np.int64)
     words, tag_count = cells.put([b"true", b"false"]), np.zeros(1, np.int64)
     count, entries = with_names(
         partial(_scan, cells.text, lines.rows, which, words, values, tags, tag_count, stamps), most
@@ -66,7 +66,7 @@ def scan(lines: Lines, which: Ints, cells: Cells) -> tuple[Samples, Ints]:
     cells.unescape(values, lambda pieces: [_IN_STRING.sub(rb"\1", piece) for piece in pieces])
     kinds = np.array([COUNTER if counter else GAUGE for _, counter in fields], np.int32)
     values[:, KIND] = kinds[values[:, FIELD]]
-    return Samples(values, [name for name, _ in fields], tags, plain), stamps[:count]
+    return Samples(values, [name for name, _ in fields], tags, plain), stamps
 
 
 @inlined
@@ -136,8 +136,7 @@ def _scan(
         stamp = skip_blanks(text, at, end)
         stamp_end = skip_digits(text, stamp + (stamp < end and text[stamp] == MINUS), end)
         if valid and fields > count and skip_blanks(text, stamp_end, end) == end:
-            for cell in range(count, fields):
-                stamps[cell, 0], stamps[cell, 1] = stamp, stamp_end
+            stamps[line, 0], stamps[line, 1] = stamp, stamp_end
             count, kept = fields, found
     tag_count[0] = kept
     return count

@@ -21,7 +21,7 @@ from streamod.parsing.values.cells import (
     START,
     Cells,
 )
-from streamod.parsing.values.spans import distinct
+from streamod.parsing.values.spans import distinct, joined, numbered
 from streamod.settings import Settings
 
 # The objects of a point that was taken out of an OTLP batch.
@@ -119,33 +119,35 @@ def _rewrite(
     shape: _Shape, roles: list[int], rests: list[str], count: int, cells: Cells, settings: Settings
 ) -> None:
     table = cells.table()
-    lines = table[:, LINE].astype(np.int64)
+    lines, fields = table[:, LINE].astype(np.int64), table[:, FIELD].astype(np.int64)
     # The last role is that of DROPPED.
-    role = np.array([*roles, _OTHER], np.int8)[table[:, FIELD]]
+    role = np.array([*roles, _OTHER], np.int8).take(fields)
     fits = np.zeros(count, bool)
-    fits[lines[role == _VALUE]] = True
+    fits[lines.compress(role == _VALUE)] = True
     fits[lines[role == _OF_LOG]] = False
     for name in shape.needs:
         fits &= cells.lines_with([name], count)
-    own = fits[lines]
+    own = fits.take(lines)
     values, labels = (table.compress(own & (role == r), axis=0) for r in (_VALUE, _LABEL))
-    # Each value's field and naming fields, as a place among the combinations that occur.
-    codes, parts = values[:, FIELD].astype(np.int64), [(rest,) for rest in rests]
-    for name in shape.naming:
-        spans, naming = np.zeros((count, 2), np.int64), cells.of(name)
-        spans[lines[naming]] = table[naming, START : END + 1]
-        places, texts = distinct(cells, spans[values[:, LINE]])
-        pairs, codes = np.unique(codes * len(texts) + places, return_inverse=True)
-        parts = [
-            (*parts[pair // len(texts)], texts[pair % len(texts)].decode(errors="replace"))
-            for pair in pairs.tolist()
-        ]
-    metrics = [shape.name(*part) for part in parts]
+    # The names of lines' metrics are few, so each combination is put together only once.
+    spans = np.zeros((count, len(shape.naming), 2), np.int64)
+    for place, name in enumerate(shape.naming):
+        found = table.take(cells.of(name), axis=0)
+        spans[found[:, LINE], place] = found[:, START : END + 1]
+    places, namings = np.zeros(count, np.int64), [b""]
+    if shape.naming:
+        groups = np.arange(count).repeat(len(shape.naming))
+        places, namings = distinct(cells, joined(cells, spans.reshape(-1, 2), groups, b"\0"))
+    pairs, codes = numbered(places.take(values[:, LINE]) * len(rests) + values[:, FIELD])
+    metrics = []
+    for naming, field in (divmod(pair, len(rests)) for pair in pairs):
+        parts = namings[naming].decode(errors="replace").split("\0")[: len(shape.naming)]
+        metrics.append(shape.name(rests[field], *parts))
     values[:, FIELD] = codes
     values[:, KIND] = np.array([COUNTER if counts else GAUGE for _, counts in metrics])[codes]
     times = [name.endswith(("timestamp", "timeUnixNano")) for name in cells.fields]
-    is_time = np.array([*times, False])[table[:, FIELD]] & (role == _OTHER)
-    table[own & ~is_time & (role != _ADDED), FIELD] = DROPPED
+    is_time = np.array([*times, False]).take(fields) & (role == _OTHER)
+    table[:, FIELD] = np.where(own & ~is_time & (role != _ADDED), DROPPED, fields)
     if "metric.timestamp" in cells.fields:
         table[own & is_time, FIELD] = cells.field("timestamp")
     add_samples(Samples(values, [name for name, _ in metrics], labels, rests), cells, settings)

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
 from streamod.compiled import borrowing, inlined
-from streamod.parsing.formats.json_lines import closing_quote, unescape, unescape_all
+from streamod.parsing.formats.json_lines import unescape, unescape_all
 from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.metrics.series import Samples
 from streamod.parsing.values.cells import GAUGE, KIND, Cells, new_table, write_cell
@@ -20,6 +20,7 @@ from streamod.parsing.values.scanning import (
     EQUALS,
     OPEN_BRACE,
     QUOTE,
+    closing_quote,
     find_word,
     intern,
     is_digit,
@@ -35,10 +36,10 @@ _HASH = ord("#")
 
 
 def scan(lines: Lines, which: Ints, cells: Cells) -> tuple[Samples, Ints]:
-    """The samples on those of some lines that are valid, and the spans of their timestamps."""
+    """The samples on those of some lines that are valid, and the span of each line's timestamp."""
     most = int(lines.lengths()[which].sum()) // len('a="",') + len(which)
     values, labels = new_table(len(which)), new_table(most)
-    stamps, label_count = np.empty((len(which), 2), np.int64), np.zeros(1, np.int64)
+    stamps, label_count = np.zeros((len(lines), 2), np.int64), np.zeros(1, np.int64)
     count, entries = with_names(
         partial(_scan, cells.text, lines.rows, which, values, labels, label_count, stamps), most
     )
@@ -46,7 +47,7 @@ def scan(lines: Lines, which: Ints, cells: Cells) -> tuple[Samples, Ints]:
     values, labels = values[:count], labels[: label_count[0]]
     values[:, KIND] = GAUGE
     cells.unescape(labels, unescape_all)
-    return Samples(values, names, labels, names), stamps[:count]
+    return Samples(values, names, labels, names), stamps
 
 
 @inlined
@@ -109,7 +110,7 @@ def _scan(
         if rest == end or text[rest] == _HASH:
             metric = intern(text, name, name_end, no_tag, slots, entries)
             write_cell(values, count, line, metric - 1, at, stop, False)
-            stamps[count, 0], stamps[count, 1] = stamp, stamp_end
+            stamps[line, 0], stamps[line, 1] = stamp, stamp_end
             count, kept = count + 1, found
     label_count[0] = kept
     return count

@@ -9,7 +9,7 @@ from streamod.arrays import Indices, Ints
 from streamod.parsing.options import matches
 from streamod.parsing.records import BETWEEN, SERIES
 from streamod.parsing.values.cells import END, FIELD, KIND, LINE, START, VERBATIM, Cells
-from streamod.parsing.values.spans import distinct, joined
+from streamod.parsing.values.spans import distinct, joined, numbered
 from streamod.settings import Settings
 
 # These come first in a key, and the other labels follow in the order of their names.
@@ -37,7 +37,7 @@ def in_key_order(label_names: Iterable[str]) -> list[str]:
 def add_samples(samples: Samples, cells: Cells, settings: Settings) -> None:
     """Labels make the key. With --key, those that it leaves out go into the fields' names."""
     values, names, labels, label_names = samples
-    labels = labels[labels[:, END] > labels[:, START]]
+    labels = labels.compress(labels[:, END] > labels[:, START], axis=0)
     labels[:, KIND] = VERBATIM
     apart = [
         name in settings.key_fields or any(matches(name, glob) for glob in settings.ignore)
@@ -53,11 +53,11 @@ def add_samples(samples: Samples, cells: Cells, settings: Settings) -> None:
         order = np.array([ranks[name] for name in label_names])[labels[:, FIELD]]
         order += labels[:, LINE].astype(np.int64) * len(ordered)
         if (np.diff(order) < 0).any():
-            labels = labels[np.argsort(order, kind="stable")]
+            labels = labels.take(np.argsort(order, kind="stable"), axis=0)
         if settings.key:
             names = _name_by_labels(Samples(values, names, labels, label_names), cells)
         else:
-            lines = labels[np.diff(labels[:, LINE], append=-1) != 0, LINE].astype(np.int64)
+            lines = labels[:, LINE].compress(np.diff(labels[:, LINE], append=-1) != 0)
             keys = joined(cells, labels[:, START : END + 1], labels[:, LINE], b"/")
             cells.add_column(SERIES, lines, keys)
             if settings.metrics_address:
@@ -92,5 +92,5 @@ def _name_by_labels(samples: Samples, cells: Cells) -> list[str]:
     of_line = np.zeros(max(labels[-1, LINE], values[:, LINE].max(initial=0)) + 1, np.int64)
     of_line[np.unique(labels[:, LINE])] = places + 1
     codes = of_line[values[:, LINE]] * len(names) + values[:, FIELD]
-    codes, values[:, FIELD] = np.unique(codes, return_inverse=True)
-    return [names[code % len(names)] + suffixes[code // len(names)] for code in codes.tolist()]
+    used, values[:, FIELD] = numbered(codes)
+    return [names[code % len(names)] + suffixes[code // len(names)] for code in used]

@@ -79,9 +79,12 @@ class MetricLines(Struct):
                 # Any line of text may be a word and a number.
                 named = np.array(["_" in name and name[-1] != ":" for name in samples.names], bool)
                 kept = certain[samples.values[:, LINE]] | named[samples.values[:, FIELD]]
-                samples, stamps = samples._replace(values=samples.values[kept]), stamps[kept]
-            own, stated = samples.values[:, LINE], stamps[:, 1] > stamps[:, 0]
-            read[own], lines.rows[own[stated], STAMP : STAMP + 2] = True, stamps[stated]
+                samples = samples._replace(values=samples.values.compress(kept, axis=0))
+            own = np.zeros(len(lines), bool)
+            own[samples.values[:, LINE]] = True
+            read |= own
+            stated = own & (stamps[:, 1] > stamps[:, 0])
+            np.copyto(lines.rows[:, STAMP : STAMP + 2], stamps, where=stated[:, None])
             add_samples(samples, cells, settings)
             for line in np.flatnonzero((hints == hint) & certain & ~read & ~braced).tolist():
                 detail = f"the line is not valid in {_NAMES[hint]}"
@@ -114,7 +117,7 @@ class MetricLines(Struct):
                 rules[place] = declared.get(name, -1), usual, self.types[name] == "counter"
             else:
                 rules[place] = -1, usual, usual
-        since, before, after = rules[samples.values[:, FIELD]].T
+        since, before, after = rules.take(samples.values[:, FIELD], axis=0).T
         counts = np.where(samples.values[:, LINE] > since, after, before)
         samples.values[:, KIND] = np.where(counts, COUNTER, GAUGE)
 

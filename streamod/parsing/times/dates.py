@@ -9,6 +9,7 @@ from streamod.compiled import borrowing, inlined
 from streamod.parsing.times.timestamps import (
     DAY,
     HOUR,
+    IN_FIELD,
     MINUTE,
     MONTH,
     NANOS,
@@ -17,7 +18,8 @@ from streamod.parsing.times.timestamps import (
     SHAPES,
     YEAR,
     ZONED,
-    match_field,
+    ends_field,
+    match_stamp,
 )
 from streamod.parsing.values.numbers import read_number
 from streamod.parsing.values.scanning import skip_digits
@@ -52,7 +54,11 @@ def read_times(
     """
     seconds, shapes = np.empty(len(spans)), np.empty(len(spans), np.int64)
     parts, local = np.empty(OFFSET + 1, np.int64), np.zeros(len(spans), bool)
-    _read(text, spans, in_header, memory, parts, seconds, shapes, local)
+    written = np.empty(len(spans), bool)
+    _read_counts(text, spans, seconds, shapes, written)
+    # The shapes are slow to compile, and many inputs have only counts.
+    if written.any():
+        _read(text, spans, written, in_header, memory, parts, seconds, shapes, local)
     return seconds, shapes, local
 
 
@@ -66,9 +72,27 @@ def _days(year: int, month: int, day: int) -> int:
 
 
 @borrowing
+def _read_counts(text: Bytes, spans: Ints, seconds: Floats, shapes: Ints, written: Flags) -> None:
+    """Read numbers as counts since 1970, and mark the spans that may have a shape instead."""
+    for row in range(len(spans)):
+        start, end = spans[row, 0], spans[row, 1]
+        digits = skip_digits(text, start, end) - start
+        seconds[row], shapes[row], written[row] = math.nan, UNREADABLE, end > start
+        number, stop = read_number(text, start, end)
+        size = abs(number)
+        if stop == end and stop > start and size < math.inf:
+            # Seconds, milliseconds, microseconds or nanoseconds.
+            unit = 1.0 if size < 1e11 else 1e3 if size < 1e14 else 1e6 if size < 1e17 else 1e9
+            seconds[row], shapes[row] = number / unit, NUMBER
+            # Those have 10, 13, 16 or 19 digits, which no date and time has.
+            written[row] = digits < 10 or digits % 3 != 1
+
+
+@borrowing
 def _read(
     text: Bytes,
     spans: Ints,
+    written: Flags,
     in_header: Flags,
     memory: Floats,
     parts: Ints,
@@ -77,20 +101,13 @@ def _read(
     local: Flags,
 ) -> None:
     for row in range(len(spans)):
+        if not written[row]:
+            continue
         start, end, time = spans[row, 0], spans[row, 1], math.nan
-        # No shape is tried on a count since 1970, which has 10, 13, 16 or 19 digits.
-        counted = (
-            end - start >= 10 and (end - start) % 3 == 1 and skip_digits(text, start, end) == end
-        )
-        shape = match_field(text, start, end, parts) if end > start and not counted else UNREADABLE
-        if end > start and (shape == UNREADABLE or parts[SECOND] > 60):
-            number, stop = read_number(text, start, end)
-            if stop == end and math.isfinite(number):
-                # Seconds, milliseconds, microseconds or nanoseconds.
-                size = abs(number)
-                unit = 1.0 if size < 1e11 else 1e3 if size < 1e14 else 1e6 if size < 1e17 else 1e9
-                shape, time = NUMBER, number / unit
-        elif shape != UNREADABLE:
+        shape, stop = match_stamp(text, start, end, int(np.int64(IN_FIELD)), parts)
+        if shape >= 0 and ends_field(text, stop, end):
+            seconds[row], shapes[row] = math.nan, shape
+        if shapes[row] >= 0 and parts[SECOND] <= 60:
             year, month, day, last = parts[YEAR], parts[MONTH], parts[DAY], memory[LAST]
             clock = parts[HOUR] * 3600 + parts[MINUTE] * 60 + parts[SECOND] - parts[OFFSET]
             order = _order(parts, clock, in_header[row], memory) if UNORDERED[shape] else _MDY
@@ -112,8 +129,7 @@ def _read(
                 time = clock + _FIRST_DAY * _DAY
             if time == time:
                 time += parts[NANOS] / 1e9
-                memory[LAST], local[row] = time, not parts[ZONED]
-        seconds[row], shapes[row] = time, shape
+                seconds[row], memory[LAST], local[row] = time, time, not parts[ZONED]
 
 
 @inlined

@@ -103,7 +103,7 @@ class TimeFinder(Struct):
         if self.fields and in_header.any():
             in_header &= (sources < 0) | ~_lack_year(cells, headers)
         if in_header.any():
-            spans[in_header], sources[in_header] = headers[in_header], -1
+            spans, sources[in_header] = np.where(in_header[:, None], headers, spans), -1
             self.headers = True
         elif not self.fields:
             return np.full(len(headers), np.nan)
@@ -149,15 +149,13 @@ class TimeFinder(Struct):
         self, source: int, since: int, cells: Cells, rows: Ints, spans: Ints, sources: Ints
     ) -> None:
         """Take a field's cells from a record on, as the time of those records that have none."""
-        if self.fields[source] not in cells.fields:
-            return
-        table = cells.table()
-        mine = np.flatnonzero(table[:, FIELD] == cells.fields[self.fields[source]])
-        records = rows[table[mine, LINE]]
-        table[mine[records >= since], FIELD] = DROPPED
-        needed = (records >= since) & (sources[records] < 0)
-        spans[records[needed]] = table[mine[needed], START : END + 1]
-        sources[records[needed]] = source
+        mine, table = cells.of(self.fields[source]), cells.table()
+        own = table.take(mine, axis=0)
+        records = rows.take(own[:, LINE])
+        table[mine.compress(records >= since), FIELD] = DROPPED
+        needed = (records >= since) & (sources.take(records) < 0)
+        records, own = records.compress(needed), own.compress(needed, axis=0)
+        spans[records, 0], spans[records, 1], sources[records] = own[:, START], own[:, END], source
 
     def _find(
         self, cells: Cells, rows: Ints, timeless: Flags, settings: Settings
@@ -262,7 +260,7 @@ def _join_date_and_time(cells: Cells, settings: Settings) -> None:
     for date, time in (("date", "time"), ("Date", "Time"), ("DATE", "TIME")):
         if {date, time} <= cells.fields.keys() and settings.time in (None, time):
             table = cells.table()
-            days, hours = (np.flatnonzero(table[:, FIELD] == cells.fields[n]) for n in (date, time))
+            days, hours = cells.of(date), cells.of(time)
             _, a, b = np.intersect1d(table[days, LINE], table[hours, LINE], return_indices=True)
             days, hours = days[a], hours[b]
             # In the usual case they are side by side, and need only a space between them.

@@ -13,6 +13,7 @@ from streamod.parsing.values.scanning import (
     EQUALS,
     LOWER,
     MINUS,
+    NINE,
     OPEN_BRACKET,
     OPEN_PAREN,
     PLUS,
@@ -26,6 +27,7 @@ from streamod.parsing.values.scanning import (
     skip_digits,
     word_list,
 )
+from streamod.parsing.values.vectors import WIDTH, between, first_set
 
 # What a match fills in. A year, month or day that is not written is 0. ZONED is 1 after a
 # zone's name, and 2 after an offset in digits.
@@ -82,6 +84,8 @@ for _letter, _rule in {
     "E": (SECOND, 10, 10, 10**9, 2 * 10**9),
 }.items():  # fmt: skip
     _DIGITS[ord(_letter)] = _rule
+_USUAL_SIZE, _AFTER_SECONDS = len("2026-03-02T10:00:00"), SHAPES[ISO].index("(f)")
+_USUAL_RANGES = _DIGITS[list(b"YmdHMS"), 3:].copy()
 
 _MONTHS = "january february march april may june july august september october november december"
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -102,7 +106,7 @@ _WORDS = word_list(name for _, name, _ in _NAMES)
 _MEANINGS = np.array([(ord(letter), value) for letter, _, value in _NAMES])
 # Every shape has this, and no plain number does.
 _PUNCTUATED = re.compile(r"\d[-/:Tt ,]\w|\d, \d|\d\.\d+\.\d|\d[A-Za-z]{3}\d")
-_MONTH_NAME, _WEEKDAY, _HALF, _ZONE, _ABBREVIATION, _FRACTION = b"bwpzAf"
+_MONTH_NAME, _WEEKDAY, _HALF, _ZONE, _ABBREVIATION, _FRACTION, _T = b"bwpzAfT"
 
 
 def is_timestamp(text: str) -> bool:
@@ -114,7 +118,9 @@ def is_timestamp(text: str) -> bool:
     if not 6 <= len(text) <= 64 or not _PUNCTUATED.search(text):
         return False
     data = text.strip().encode(errors="replace")
-    return match_field(_padded(data), 0, len(data), np.empty(OFFSET + 1, np.int64)) >= 0
+    padded, parts = _padded(data), np.empty(OFFSET + 1, np.int64)
+    shape, stop = match_stamp(padded, 0, len(data), IN_FIELD, parts)
+    return shape >= 0 and ends_field(padded, stop, len(data))
 
 
 def starts_with_timestamp(line: bytes) -> bool:
@@ -125,36 +131,45 @@ def starts_with_timestamp(line: bytes) -> bool:
 
 
 def _padded(data: bytes) -> Bytes:
-    return np.frombuffer(bytearray(data + bytes(8)), np.uint8)
+    return np.frombuffer(bytearray(data + bytes(2 * WIDTH)), np.uint8)
 
 
 @borrowing
-def match_field(text: Bytes, start: int, end: int, parts: Ints) -> int:
-    """The shape of a span that is all timestamp, or -1. A zone's name may follow."""
-    shape, stop = match_stamp(text, start, end, int(np.int64(IN_FIELD)), parts)
+def ends_field(text: Bytes, stop: int, end: int) -> bool:
+    """Whether a timestamp that stops here is all of a span. A zone's name may follow it."""
     named = text[stop] == SPACE and 4 <= end - stop <= 5
     for at in range(stop + 1, min(end, stop + 5)):
         named &= is_letter(text[at]) and not text[at] & LOWER
     # Go adds its monotonic clock, as in m=+1.5.
     named |= stop + 3 < end and text[stop] == SPACE and text[stop + 2] == EQUALS
-    return shape if stop == end or named or text[stop] == OPEN_BRACKET else -1
+    return bool(stop == end or named or text[stop] == OPEN_BRACKET)
 
 
 @borrowing
 def match_stamp(text: Bytes, start: int, end: int, shapes: int, parts: Ints) -> tuple[int, int]:
     """The first shape that the span starts with, or -1, and where the timestamp stops."""
-    if not is_digit(text[start]):
+    if is_digit(text[start]):
+        # Digits with three points are an address, which would have to fail every shape.
+        points = between(text, start, POINT, POINT)
+        run = first_set(~(points | between(text, start, ZERO, NINE)))
+        points &= (1 << min(run, end - start)) - 1
+        points &= points - 1
+        if points & (points - 1):
+            return -1, start
+    else:
         at = start
         while at < end and is_letter(text[at]):
             at += 1
         if find_word(text, start, at, _WORDS) < 0:
             return -1, start
     for shape in range(shapes):
-        for part in range(len(parts)):
+        for part in range(OFFSET + 1):
             parts[part] = 0
         at, step, before_option = start, 0, -1
+        if shape == ISO and end - start >= _USUAL_SIZE and _read_usual(text, start, parts):
+            at, step = start + _USUAL_SIZE, _AFTER_SECONDS
         while _SHAPES[shape, step] and at >= 0:
-            letter = _SHAPES[shape, step]
+            letter = _SHAPES[shape, np.uint64(step)]
             step += 1
             if letter == OPEN_PAREN:
                 before_option = at
@@ -164,11 +179,29 @@ def match_stamp(text: Bytes, start: int, end: int, shapes: int, parts: Ints) -> 
                 at = _match_letter(text, at, end, letter, parts) if at < end else -1
                 if at < 0 and before_option >= 0:
                     at = before_option
-                    while _SHAPES[shape, step] != CLOSE_PAREN:
+                    while _SHAPES[shape, np.uint64(step)] != CLOSE_PAREN:
                         step += 1
         if at >= 0 and (at == end or not (is_digit(text[at]) or is_letter(text[at]))):
             return shape, at
     return -1, start
+
+
+@inlined
+def _read_usual(text: Bytes, start: int, parts: Ints) -> bool:
+    """A short cut through the first shape for the timestamps that have every digit."""
+    fits = between(text, start, ZERO, NINE) == 0b1101_1011_0110_1111
+    fits &= between(text, start + 4, MINUS, SLASH) & 0b1001 == 0b1001
+    fits &= between(text, start + 13, COLON, COLON) & 0b1001 == 0b1001
+    fits &= between(text, start + 17, ZERO, NINE) & 0b11 == 0b11
+    if not fits or (text[start + 10] != SPACE and text[start + 10] != _T):
+        return False
+    century = (text[start] - ZERO) * 1000 + (text[start + 1] - ZERO) * 100
+    for part in range(SECOND + 1):
+        at = np.uint64(start + 2 + 3 * part)
+        value = century + (text[at] - ZERO) * 10 + (text[at + np.uint64(1)] - ZERO)
+        fits &= _USUAL_RANGES[part, 0] <= value <= _USUAL_RANGES[part, 1]
+        parts[part], century = value, 0
+    return bool(fits)
 
 
 @inlined

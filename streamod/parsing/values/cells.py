@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from streamod.arrays import Bytes, Flags, Indices, Ints
-from streamod.compiled import inlined
+from streamod.compiled import borrowing, inlined
 from streamod.parsing.limits import MAX_NAME
 from streamod.parsing.lines import pack
+from streamod.parsing.values.vectors import WIDTH
 
 # Columns of a table of cells.
 LINE, FIELD, START, END, KIND = range(5)
@@ -16,7 +17,7 @@ LINE, FIELD, START, END, KIND = range(5)
 VALUE, VERBATIM, ESCAPED, COUNTER, GAUGE = range(5)
 # The field of a cell that is left out.
 DROPPED = -1
-_PADDING = 16
+_PADDING = 2 * WIDTH
 
 Unescape = Callable[[list[bytes]], list[bytes]]
 
@@ -65,18 +66,24 @@ class Cells:
     def add(self, table: Indices, fields: Sequence[int], unescape: Unescape | None = None) -> None:
         """Take a scanner's cells, whose field numbers are places in `fields`."""
         if list(fields) != list(range(len(fields))):
-            table[:, FIELD] = np.array(fields, np.int32)[table[:, FIELD]]
+            table[:, FIELD] = np.array(fields, np.int32).take(table[:, FIELD])
         if unescape:
             self.unescape(table, unescape)
         self._tables.append(table)
 
     def add_column(self, name: str, lines: Ints, spans: Ints, kind: int = VERBATIM) -> None:
         """Take one field's values on some lines. An empty span is no value."""
-        if len(filled := np.flatnonzero(spans[:, 1] > spans[:, 0])):
-            table = new_table(len(filled))
-            table[:, LINE], table[:, FIELD], table[:, KIND] = lines[filled], self.field(name), kind
-            table[:, START : END + 1] = spans[filled]
-            self._tables.append(table)
+        self.add_columns({name: kind}, lines, spans[:, None])
+
+    def add_columns(self, kinds: dict[str, int], lines: Ints, spans: Ints) -> None:
+        """The same for several fields. Each line has a span for each, and perhaps more after."""
+        if not len(lines):
+            return
+        table, used = new_table(len(lines) * len(kinds)), np.zeros(len(kinds), bool)
+        spans, lines = np.ascontiguousarray(spans, np.int64), np.ascontiguousarray(lines, np.int64)
+        if count := _write_spans(lines, spans, np.array(list(kinds.values())), table, used):
+            named = zip(kinds, used, strict=True)
+            self.add(table[:count], [self.field(name) if own else DROPPED for name, own in named])
 
     def of(self, name: str | None, since: int = 0) -> Ints:
         """The places in the table of one field's cells, from a place on."""
@@ -88,13 +95,15 @@ class Cells:
         """Which of so many lines have a value in one of these fields."""
         found = np.zeros(count, bool)
         for own in map(self.of, names):
-            table = self.table()
-            found[table[own, LINE][table[own, END] > table[own, START]]] = True
+            table = self.table().take(own, axis=0)
+            found[table[:, LINE].compress(table[:, END] > table[:, START])] = True
         return found
 
     def table(self) -> Indices:
-        if len(self._tables) != 1:
-            self._tables = [np.concatenate([new_table(0), *self._tables])]
+        if not self._tables:
+            return new_table(0)
+        if len(self._tables) > 1:
+            self._tables = [np.concatenate(self._tables)]
         return self._tables[0]
 
 
@@ -108,3 +117,17 @@ def write_cell(
 ) -> None:
     table[at, LINE], table[at, FIELD], table[at, START], table[at, END] = line, field, start, end
     table[at, KIND] = ESCAPED if escaped else VALUE
+
+
+@borrowing
+def _write_spans(lines: Ints, spans: Ints, kinds: Ints, table: Indices, used: Flags) -> int:
+    count = 0
+    for row in range(len(lines)):
+        for field in range(len(kinds)):
+            if spans[row, field, 1] > spans[row, field, 0]:
+                cell, used[field] = np.uint64(count), True
+                table[cell, LINE], table[cell, FIELD] = lines[row], field
+                table[cell, START], table[cell, END] = spans[row, field, 0], spans[row, field, 1]
+                table[cell, KIND] = kinds[field]
+                count += 1
+    return count

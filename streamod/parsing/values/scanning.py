@@ -11,8 +11,9 @@ import numpy as np
 
 from streamod.arrays import Bytes, Indices, Ints
 from streamod.compiled import inlined
+from streamod.parsing.values.vectors import WIDTH, between, first_set, packed
 
-TAB, SPACE, QUOTE, PLUS, COMMA, MINUS, POINT, SLASH, ZERO = b'\t "+,-./0'
+TAB, RETURN, SPACE, QUOTE, PLUS, COMMA, MINUS, POINT, SLASH, ZERO, NINE = b'\t\r "+,-./09'
 COLON, LESS, EQUALS, GREATER, BACKSLASH, BAR = b":<=>\\|"
 OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE, CLOSE_BRACE, OPEN_PAREN, CLOSE_PAREN = b"[]{}()"
 # Set in a lower-case letter, and clear in its capital.
@@ -54,20 +55,40 @@ def skip_digits(text: Bytes, at: int, end: int) -> int:
 
 @inlined
 def skip_word(text: Bytes, at: int, end: int) -> int:
-    while at < end and not is_blank(text[np.uint64(at)]):
-        at += 1
+    run = WIDTH
+    while at < end and run == WIDTH:
+        run = first_set(between(text, at, SPACE, SPACE) | between(text, at, TAB, RETURN))
+        at = min(at + run, end)
     return at
 
 
+@inlined
+def closing_quote(text: Bytes, at: int, end: int) -> tuple[int, bool]:
+    """Where the string whose contents start here ends, and whether it has escapes."""
+    escaped = False
+    while at < end:
+        run = first_set(between(text, at, QUOTE, QUOTE) | between(text, at, BACKSLASH, BACKSLASH))
+        at += run
+        if run < WIDTH and at < end:
+            if text[np.uint64(at)] == QUOTE:
+                break
+            escaped, at = True, at + 2
+    return min(at, end), escaped
+
+
 def word_list(words: Iterable[str]) -> Ints:
-    """Words in the form that `find_word` searches."""
-    codes = []
-    for word in words:
+    """A hash table for `find_word`. Each row has a word's code and its place, or -1."""
+    words = list(words)
+    table = np.full((2 << len(words).bit_length(), 2), -1)
+    for place, word in enumerate(words):
         code = 0
         for byte in word.encode():
-            code = (code * 257 + (byte | LOWER if 0x41 <= byte <= 0x5A else byte)) % 2**64
-        codes.append(code)
-    return np.array(codes, np.uint64).view(np.int64)
+            code = (code * 257 + (byte | LOWER if 0x41 <= byte <= 0x5A else byte)) % 2**63
+        slot = code % len(table)
+        while table[slot, 1] >= 0:
+            slot = (slot + 1) % len(table)
+        table[slot] = code, place
+    return table
 
 
 @inlined
@@ -75,13 +96,15 @@ def find_word(text: Bytes, start: int, end: int, words: Ints) -> int:
     """The place of a span in a word list, whatever its case, or -1."""
     if end - start > _LONGEST_WORD:
         return -1
-    code = np.uint64(0)
+    wide = np.uint64(0)
     for at in range(start, end):
-        code = code * np.uint64(257) + np.uint64(text[at] | LOWER * is_letter(text[at]))
-    for index in range(len(words)):
-        if np.uint64(words[index]) == code:
-            return index
-    return -1
+        byte = text[np.uint64(at)]
+        wide = wide * np.uint64(257) + np.uint64(byte | LOWER * is_letter(byte))
+    code, mask = np.int64(wide) & 0x7FFF_FFFF_FFFF_FFFF, len(words) - 1
+    slot = code & mask
+    while words[slot, 1] >= 0 and words[slot, 0] != code:
+        slot = (slot + 1) & mask
+    return int(words[slot, 1])
 
 
 def span_table(most: int = 4095) -> tuple[Indices, Indices]:
@@ -106,22 +129,29 @@ def with_names(scan: Callable[[Indices, Indices], int], most: int) -> tuple[int,
 
 
 @inlined
+def is_entry(text: Bytes, start: int, end: int, tag: int, entries: Indices, id: int) -> bool:
+    row = np.uint64(id)
+    other = np.int64(entries[row, 0])
+    same = (entries[row, 2] == tag) & (entries[row, 1] - other == end - start)
+    while same and start < end:
+        count = min(end - start, 8)
+        same = packed(text, start, count) == packed(text, other, count)
+        start, other = start + 8, other + 8
+    return bool(same)
+
+
+@inlined
 def intern(text: Bytes, start: int, end: int, tag: int, slots: Indices, entries: Indices) -> int:
     """An id from 1 up that is the same for equal bytes with equal tags, or 0 if full."""
     multiplier, mask = np.uint64(entries[0, 1]), len(slots) - 1
     code = np.uint64(tag + 1) * multiplier
-    for at in range(start, end):
-        code = (code ^ np.uint64(text[np.uint64(at)])) * multiplier
-    slot = np.int64(((code ^ (code >> np.uint64(29))) * multiplier) >> np.uint64(24)) & mask
+    # Seven bytes at a time, since a change in a number's top bit survives any multiplier.
+    for at in range(start, end, 7):
+        code = (code ^ (packed(text, at, min(end - at, 7)) >> np.uint64(8))) * multiplier
+        code ^= code >> np.uint64(29)
+    slot = np.int64((code * multiplier) >> np.uint64(24)) & mask
     found = np.int64(slots[slot])
-    while found:
-        other = entries[found, 0]
-        if entries[found, 2] == tag and entries[found, 1] - other == end - start:
-            same = 0
-            while same < end - start and text[start + same] == text[other + same]:
-                same += 1
-            if same == end - start:
-                break
+    while found and not is_entry(text, start, end, tag, entries, int(found)):
         slot = (slot + 1) & mask
         found = np.int64(slots[slot])
     if not found and entries[0, 0] + 1 < len(entries):

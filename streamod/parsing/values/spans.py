@@ -7,20 +7,16 @@ from streamod.compiled import borrowing
 from streamod.parsing.values.cells import Cells
 from streamod.parsing.values.scanning import intern, span_table
 
+_LINE_FEED = ord("\n")
+
 
 def joined(cells: Cells, spans: Ints | Indices, groups: Ints | Indices, between: bytes) -> Ints:
     """Join each run of spans that have the same group, and return the spans of the results."""
-    spans, last = spans.astype(np.int64), np.diff(groups, append=-1) != 0
-    sizes = spans[:, 1] - spans[:, 0] + np.where(last, 1, len(between))
-    ends = np.cumsum(sizes)
-    text = np.empty(int(sizes.sum()), np.uint8)
-    _copy(cells.text, spans, ends - sizes, text)
-    for at, byte in enumerate(between, -len(between)):
-        text[ends[~last] + at] = byte
-    ends = ends[last]
-    text[ends - 1] = ord("\n")
-    results: Ints = np.column_stack([np.r_[0, ends][:-1], ends - 1])
-    return results + cells.store(text)
+    spans, groups = np.ascontiguousarray(spans, np.int64), np.ascontiguousarray(groups, np.int64)
+    size = int(spans[:, 1].sum() - spans[:, 0].sum()) + len(spans) * (len(between) + 1)
+    text, results = np.empty(size, np.uint8), np.empty_like(spans)
+    count = _join(cells.text, spans, groups, np.frombuffer(between, np.uint8), text, results)
+    return results[:count] + cells.store(text[: results[count - 1, 1] + 1 if count else 0])
 
 
 def with_suffix(cells: Cells, spans: Ints | Indices, suffix: bytes) -> Ints:
@@ -32,15 +28,35 @@ def with_suffix(cells: Cells, spans: Ints | Indices, suffix: bytes) -> Ints:
 def distinct(cells: Cells, spans: Ints | Indices) -> tuple[Ints, list[bytes]]:
     """The different texts among the spans, and each span's place among them."""
     places, (slots, entries) = np.empty(len(spans), np.int64), span_table(max(len(spans), 1))
-    _number(cells.text, spans.astype(np.int64), slots, entries, places)
+    _number(cells.text, np.ascontiguousarray(spans, np.int64), slots, entries, places)
     return places, cells.get(entries[1 : entries[0, 0] + 1, :2])
 
 
+def numbered(codes: Ints) -> tuple[list[int], Ints]:
+    """As `np.unique` gives the different codes and each one's place, but mostly without sorting."""
+    if codes.max(initial=0) > 4 * len(codes):
+        used, places = np.unique(codes, return_inverse=True)
+        return used.tolist(), places
+    present = np.bincount(codes) > 0
+    return np.flatnonzero(present).tolist(), (np.cumsum(present) - 1).take(codes)
+
+
 @borrowing
-def _copy(text: Bytes, spans: Ints, starts: Ints, out: Bytes) -> None:
+def _join(text: Bytes, spans: Ints, groups: Ints, between: Bytes, out: Bytes, results: Ints) -> int:
+    count = first = size = 0
     for row in range(len(spans)):
-        for at in range(spans[row, 1] - spans[row, 0]):
-            out[np.uint64(starts[row] + at)] = text[np.uint64(spans[row, 0] + at)]
+        for at in range(spans[row, 0], spans[row, 1]):
+            out[np.uint64(size)] = text[np.uint64(at)]
+            size += 1
+        if row + 1 < len(spans) and groups[row + 1] == groups[row]:
+            for at in range(len(between)):
+                out[size + at] = between[at]
+            size += len(between)
+        else:
+            results[count, 0], results[count, 1], out[size] = first, size, _LINE_FEED
+            count += 1
+            first = size = size + 1
+    return count
 
 
 @borrowing
