@@ -13,8 +13,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,6 +50,17 @@ def specialized(function: Function, *arguments: object) -> Function:
     Finding the types of nested tuples of arrays takes longer than a small kernel runs.
     """
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def stack_bytes(_: object, size: Any) -> Any:
+    """A pointer to a constant number of bytes, which last until the calling kernel returns."""
+
+    def emit(context: Any, builder: Any, *_: object) -> Any:
+        byte = context.get_data_type(numba.uint8)
+        return cgutils.alloca_once(builder, byte, size.literal_value)
+
+    return numba.types.CPointer(numba.uint8)(size), emit
 
 
 class _CheckedFile(IndexDataCacheFile):  # type: ignore[misc]

@@ -153,7 +153,7 @@ class Engine:
             model.judge(batch, out)
             if (score := float(out.scores()[0])) <= 1:
                 return score, []
-            explainer = Explainer(model.scope, batch, out, [], None)
+            explainer = Explainer(model.scope, batch, out, [], None, {})
             return score, explainer.outlier(explainer.own_findings()).reasons
 
     def follower(self, names: set[str]) -> tuple[Follower, list[str], list[str]] | None:
@@ -212,8 +212,10 @@ class Engine:
             outcome.judged.append(Judged(rows, keys, list(batch.names), *tables))
         model.judge(batch, out)
         state.seq, state.begun = state.seq + len(rows), True
+        quoted = model.quotes.recall(rows, out, file)
         if out.filled[0] or state.incidents:
-            explainer = Explainer(model.scope, batch, out, state.recent, self.partition or file)
+            place = self.partition or file
+            explainer = Explainer(model.scope, batch, out, state.recent, place, quoted)
             listed = len(outcome.outliers)
             self._grouper.advance(explainer, outcome, self._explains or settings.emit == "outliers")
             outcome.outliers[listed:] = [

@@ -8,6 +8,7 @@ from streamod.arrays import Ints, Texts
 from streamod.detectors import detectors_for
 from streamod.detectors.findings import Findings
 from streamod.detectors.protocol import Batch, Numbers, Scope
+from streamod.detectors.quotes import Quotes
 from streamod.outcome import Effort
 from streamod.series.clock import Clocks
 from streamod.series.labels import Labels
@@ -32,6 +33,7 @@ class Model:
         pairs = self.keys.pairs("fields"), self.keys.pairs("events")
         self.scope = Scope(settings, pools, self.keys, self.labels, *pairs, effort or Effort())
         self.detectors = [detector(self.scope) for detector in detectors_for(settings.method)]
+        self.quotes = Quotes(self.scope)
 
     def detector(self, kind: type[Wanted]) -> Wanted | None:
         return next((one for one in self.detectors if isinstance(one, kind)), None)

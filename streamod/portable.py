@@ -8,6 +8,8 @@ import numpy as np
 
 from streamod.compiled import inlined
 
+# Its multiples, less their whole parts, spread evenly and keep step with no period.
+GOLDEN = 0.6180339887498949
 _LN2 = 0.6931471805599453
 _BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
 
@@ -29,5 +31,12 @@ def exp(value: float) -> float:
     exponent = np.int64(np.rint(value / _LN2))
     rest, total = value - exponent * _LN2, 1.0
     for term in range(9, 0, -1):
-        total = 1 + total * rest / term
+        total = 1 + total * (rest * (1 / term))
     return float(total * np.int64((exponent + 1023) << 52).view(np.float64))
+
+
+@inlined
+def lot(count: int) -> float:
+    """A number from 0 to 1 for each count, to sample by."""
+    multiple = count * GOLDEN
+    return float(multiple - np.floor(multiple))

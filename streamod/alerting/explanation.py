@@ -10,6 +10,7 @@ from msgspec import structs
 from streamod.detectors import findings
 from streamod.detectors.findings import KINDS, Findings
 from streamod.detectors.protocol import Batch, Scope
+from streamod.detectors.quotes import Quote
 from streamod.outcome import Aspect, Outlier, Reason
 from streamod.secrets import HIDDEN, hide, hide_key, holds_secret, is_card
 from streamod.settings.detection import Detection
@@ -29,7 +30,7 @@ Recent = list[tuple[str | None, bytes]]
 
 
 class Explainer:
-    """A batch's findings, by record and key and then strongest first. Each such run is a group."""
+    """A batch's findings, by record, key and earlier record, and then strongest first."""
 
     def __init__(
         self,
@@ -38,8 +39,10 @@ class Explainer:
         out: Findings,
         recent: Recent,
         place: tuple[str, int] | str | None,
+        quotes: dict[int, Quote],
     ) -> None:
-        """`place` is the records' topic and partition, or their file."""
+        """`place` is the records' topic and partition, or their file. `quotes` are by `seq`."""
+        self._quotes = quotes
         self._scope, self.batch, self._recent, self.place = scope, batch, recent, place
         found = out.found[: out.filled[0]]
         found = found[(found["score"] > findings.HOLD) | (found["calm"] == 0)]
@@ -47,7 +50,9 @@ class Explainer:
             # Ties go by name, since no cut of the batch can change that.
             topics, which = np.unique(self._topics(found), return_inverse=True)
             order = np.argsort(np.argsort([self._subject(one) for one in topics.tolist()]))[which]
-            found = found[np.lexsort((order, -found["score"], found["slot"], found["row"]))]
+            found = found[
+                np.lexsort((order, -found["score"], found["seq"], found["slot"], found["row"]))
+            ]
         self.found = found
 
     def subjects(self) -> list[str]:
@@ -104,7 +109,11 @@ class Explainer:
         ]
         if isinstance(self.place, tuple):
             outlier.topic, outlier.partition = self.place
-        if not found["flags"][0] & findings.ELSEWHERE:
+        if seq := int(found["seq"][0]):
+            quote = self._quotes.get(seq) or Quote(float(found["stamp"][0]))
+            outlier.time, outlier.record = spelt_time(quote.time), quote.text
+            self._locate(outlier, quote.position)
+        elif not found["flags"][0] & findings.ELSEWHERE:
             self._quote(outlier, row)
         return (
             self._without_secrets(outlier, row)
@@ -115,14 +124,17 @@ class Explainer:
     def _quote(self, outlier: Outlier, row: int) -> None:
         batch = self.batch
         outlier.record = shortened(batch.rows.text(row).decode(errors="replace"), MAX_QUOTED)
-        if isinstance(self.place, tuple):
-            outlier.offset = int(batch.rows.positions[row])
-        elif self.place:
-            outlier.file, outlier.line = self.place, int(batch.rows.positions[row])
+        self._locate(outlier, int(batch.rows.positions[row]))
         if batch.marks.labels[row, 0] != NONE:
             earlier = recent_lines(self._scope, batch, self._recent, row)
             own = [text for key, text in earlier if text and key == outlier.key][-_LINES_BEFORE:]
             outlier.before = [text.decode(errors="replace") for text in own]
+
+    def _locate(self, outlier: Outlier, position: int | None) -> None:
+        if isinstance(self.place, tuple):
+            outlier.offset = position
+        elif self.place and position is not None:
+            outlier.file, outlier.line = self.place, position
 
     def _topics(self, found: Row) -> Row:
         return found["label"].astype(np.int64) << 16 | found["place"]
@@ -145,7 +157,7 @@ class Explainer:
                 else f"{field}={text}"
             )
         value, *usual = (_tidy(one[name], one) for name in ("value", "expected", "lower", "upper"))
-        if kind in ("value", "peers") and field in self.batch.names:
+        if kind in ("value", "peers") and field in self.batch.names and not one["seq"]:
             value = _finite(rows.numbers[one["row"], self.batch.names.index(field)])
         return Reason(field, value, usual[0], kind, usual[1], usual[2])
 

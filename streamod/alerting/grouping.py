@@ -72,9 +72,8 @@ class Grouper:
             columns = (found[name].tolist() for name in ("kind", "flags", "score", "calm"))
             listed = list(map(_Found, range(len(found)), explainer.subjects(), *columns))
             rows, slots = found["row"], found["slot"]
-            starts = np.flatnonzero(
-                np.r_[True, (rows[1:] != rows[:-1]) | (slots[1:] != slots[:-1])]
-            )
+            about = found[["row", "slot", "seq"]]
+            starts = np.flatnonzero(np.r_[True, about[1:] != about[:-1]])
             places = (
                 one.tolist() for one in (rows[starts], slots[starts], self._ticks[rows[starts]])
             )

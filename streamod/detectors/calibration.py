@@ -1,8 +1,8 @@
 """The one way that thresholds are set: from the peaks of a quantity's recent blocks of time.
 
-Each block keeps only its farthest value, so a long episode counts about once. A value is routine
-if about a tenth of the blocks have a peak near it. The threshold lies a margin beyond the peak of
-that rank, and further where the peaks are spread out, as on a heavy tail.
+Each block keeps only its farthest value, so a long episode counts about once. A value beyond the
+peaks has the k highest as its neighbours. It is an outlier if it lies a margin beyond the k-th, or
+further where the peaks are sparse, as on a heavy tail.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamod.arrays import Bytes, Floats
-from streamod.compiled import borrowing, inlined, kernel
+from streamod.compiled import borrowing, inlined, stack_bytes
 from streamod.portable import exp, log
 from streamod.series.clock import DAY
 from streamod.storage.tables import WHOLE, Row
@@ -23,9 +23,8 @@ _SINGLE_HORIZON = 21 * DAY
 # A block has at least so many values. While young, the past is cut into so many blocks.
 _BLOCK_VALUES = 5.9
 _YOUNG_BLOCKS = 18.0
-# The peak to go by is this share of the way down the list, and no higher than the third.
-_RANK_SHARE = 0.11
-_LEAST_RANK = 3
+# k for a full set of blocks, unless --neighbors says otherwise, and its least for fewer blocks.
+_NEIGHBORS, _FEWEST_NEIGHBORS = 14, 3
 # The spread of the peaks is carried out to one value in so many days, and to this power.
 _RARITY_DAYS = 3.4
 _SPREAD_POWER = 0.34
@@ -55,7 +54,8 @@ def calibration_fields(count: int) -> dict[str, Any]:
 
 
 def peak_fields(count: int) -> dict[str, Any]:
-    return {"peaks": ("u1", (count, BLOCKS))}
+    # A block's peaks lie together, so that a checkpoint has little to write.
+    return {"peaks": ("u1", (BLOCKS, count))}
 
 
 # The fields of a row that has one quantity, for `calibrated`.
@@ -86,19 +86,24 @@ def recalibrate(
     least: float,
     margin: float,
     young: float,
+    neighbors: int | np.int16,
 ) -> None:
     """Keep one quantity's peak, and set its threshold. Values below 1 must be of no interest."""
     peak = min(
         row.peak[at], max(row.limit[at], least) * young * (_CAP + _YOUNG_CAP / (row.blocks + 1))
     )
-    peaks, blocks = row.peaks[at], min(row.blocks + 1, BLOCKS)
-    peaks[row.blocks % BLOCKS] = _as_byte(peak)
+    row.peaks[row.blocks % BLOCKS, at], blocks = _as_byte(peak), min(row.blocks + 1, BLOCKS)
+    peaks = stack_bytes(BLOCKS)
+    for block in range(BLOCKS):
+        peaks[block] = 0
+    for block in range(blocks):
+        peaks[block] = row.peaks[block, at]
     # The first blocks were short, and many of them count as one.
     blocks = (
         min(blocks, int(age / max(now - row.block_began, 1e-9)) + 1) if age < horizon else blocks
     )
     length = max(now - row.block_began, horizon / BLOCKS)
-    row.peak[at], row.limit[at] = 0, _threshold(peaks, blocks, length, least, margin)
+    row.peak[at], row.limit[at] = 0, _threshold(peaks, blocks, length, least, margin, neighbors)
 
 
 @inlined
@@ -111,23 +116,21 @@ def calibrated(
     if learn:
         row.peak[0] = max(row.peak[0], min(value, 1e30))
     if block_is_full(row, now, now, _SINGLE_HORIZON):
-        recalibrate(row, 0, now, now, _SINGLE_HORIZON, least, margin, 1.0)
+        recalibrate(row, 0, now, now, _SINGLE_HORIZON, least, margin, 1.0, np.int16(0))
         end_block(row, now)
     return float(ratio)
 
 
+@borrowing
 def threshold_of(values: Floats, least: float, margin: float) -> float:
     """The threshold for values that are all known at once."""
-    blocks = np.array_split(values, max(min(int(len(values) // _BLOCK_VALUES), BLOCKS), 1))
-    return _from_peaks(np.array([block.max() for block in blocks]), least, margin)
-
-
-@kernel
-def _from_peaks(highest: Floats, least: float, margin: float) -> float:
-    peaks = np.zeros(BLOCKS, np.uint8)
-    for block in range(len(highest)):
-        peaks[block] = _as_byte(highest[block])
-    return _threshold(peaks, len(highest), HORIZON / BLOCKS, least, margin)
+    peaks, blocks = stack_bytes(BLOCKS), max(min(int(len(values) / _BLOCK_VALUES), BLOCKS), 1)
+    for block in range(BLOCKS):
+        peaks[block] = 0
+    for at in range(len(values)):
+        block = at * blocks // len(values)
+        peaks[block] = max(peaks[block], _as_byte(values[at]))
+    return _threshold(peaks, blocks, HORIZON / BLOCKS, least, margin, np.int16(0))
 
 
 @inlined
@@ -136,10 +139,14 @@ def _as_byte(peak: float) -> int:
 
 
 @borrowing
-def _threshold(peaks: Bytes, blocks: int, length: float, least: float, margin: float) -> float:
-    high = _highest(peaks, max(_LEAST_RANK, int(_RANK_SHARE * blocks + 0.5)))
+def _threshold(
+    peaks: Bytes, blocks: int, length: float, least: float, margin: float, neighbors: int | np.int16
+) -> float:
+    """With `neighbors` at 0, it is the default."""
+    k = min(int(neighbors) or _NEIGHBORS, BLOCKS // 2)
+    high = _highest(peaks, max(min(k, _FEWEST_NEIGHBORS), int(k * blocks / BLOCKS + 0.5)))
     usual = max(_highest(peaks, blocks // 2 + 1), log(_NOISE_SHARE * least))
-    reach = _SPREAD_POWER * max(log(_RARITY_DAYS * DAY / length * _RANK_SHARE), 0.0)
+    reach = _SPREAD_POWER * max(log(_RARITY_DAYS * DAY / length * k / BLOCKS), 0.0)
     spread = min(max(high - usual, 0.0), 2.0)
     return max(least, margin * exp(high + reach * spread) * (1 + _FEW_BLOCKS / blocks))
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from streamod.arrays import Floats, Ints
+from streamod.arrays import Bytes, Floats, Ints
 from streamod.compiled import inlined
 from streamod.outcome import Kind
 from streamod.storage.tables import Row, Structs
@@ -17,14 +17,20 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 # A finding's flags. CONTEXT joins an incident but opens none. With PERSISTING, the fault will not
 # have ended when its calm does. CRITICAL is for a fatal level. MEASURED is for a score that comes
 # from a calibrated threshold, and ONGOING for one from a fault that has already begun.
-# ELSEWHERE is about another key than the record's, so it does not make that an outlier.
+# ELSEWHERE is about another key or an earlier record, so it does not make this one an outlier.
 CONTEXT, PERSISTING, CRITICAL, MEASURED, ONGOING, ELSEWHERE = 1, 2, 4, 8, 16, 32
+LATE = ELSEWHERE | MEASURED | ONGOING
+# A record's marks. It may yet get a late finding, so its text is kept. It has a finding above 1.
+SUSPECT, FOUND = 1, 2
 # A score above this keeps a fault's incident open, though it would not have opened one.
 HOLD = 0.61
 # A fault has ended after so long without a sign of it: seconds, and usual gaps between records.
 CALM, CALM_GAPS = 300.0, 24.0
 # A severe fault that has lasted this long is the new normal.
 PATIENCE = 8 * 3600.0
+
+# A field is named if it is this share as far out as the worst.
+SHARE_NAMED = 0.6
 
 # In place of a slot, for a finding about all keys.
 STREAM = -1
@@ -49,6 +55,9 @@ FINDING = np.dtype(
         ("upper", "f8"),
         # Normal values to quote beside it.
         ("nearest", "f8", (NEAREST,)),
+        # For a late finding, the number and the time of the earlier record. Otherwise 0.
+        ("seq", "i8"),
+        ("stamp", "f8"),
     ]
 )
 
@@ -56,6 +65,8 @@ FINDING = np.dtype(
 class Findings(NamedTuple):
     # For each record, from 0 to 1: how strange it is, short of being an outlier.
     ranks: Floats
+    # For each record, SUSPECT and FOUND.
+    marks: Bytes
     found: Structs
     # The number of findings so far.
     filled: Ints
@@ -64,7 +75,8 @@ class Findings(NamedTuple):
 
     @classmethod
     def blank(cls, records: int, room: int, caution: float) -> "Findings":
-        return cls(np.zeros(records), np.empty(room, FINDING), np.zeros(1, np.int64), caution)
+        ranks, marks = np.zeros(records), np.zeros(records, np.uint8)
+        return cls(ranks, marks, np.empty(room, FINDING), np.zeros(1, np.int64), caution)
 
     def sort(self) -> None:
         """By record. Those of one record keep their order."""
@@ -84,7 +96,7 @@ class Findings(NamedTuple):
         """From Python. `score` already allows for the caution."""
         calm = max(CALM, CALM_GAPS * moment["stride"])
         at = self.filled[0]
-        self.found[at] = row, moment["slot"], label, 0, kind, 0, score, calm, *[math.nan] * 5
+        self.found[at] = row, moment["slot"], label, 0, kind, 0, score, calm, *[math.nan] * 5, 0, 0
         for name, value in more.items():
             self.found[name][at] = value
         self.filled[0] += 1
@@ -105,7 +117,15 @@ def report(out: Findings, row: int, moment: Row, label: int, kind: int, score: f
     finding.row, finding.slot, finding.label, finding.place = row, moment.slot, label, 0
     finding.kind, finding.flags, finding.score = kind, 0, min(score / out.caution, 1e100)
     finding.calm = max(CALM, CALM_GAPS * moment.stride)
+    finding.seq = 0
+    out.marks[row] |= FOUND * (finding.score > 1)
     finding.value = finding.expected = finding.lower = finding.upper = np.nan
     for at in range(NEAREST):
         finding.nearest[at] = np.nan
     return finding
+
+
+@inlined
+def backdate(finding: Row, seq: int, stamp: float) -> None:
+    """Make it a late finding, about an earlier record."""
+    finding.flags, finding.seq, finding.stamp = LATE, seq, stamp

@@ -44,6 +44,13 @@ FIELDS = {
     "day_level": "f8",
     "week_level": "f8",
     "season_recent": "f8",
+    # The last reading of both.
+    "season": "f8",
+    # The pruned values that have not been learnt from, and their residuals' sum. While a value
+    # stands for them, they are `skipped`.
+    "pruned_sum": "f8",
+    "pruned": "i4",
+    "skipped": "i4",
     # [product with the value, square] of each: a regression gives its weight.
     "day_fit": ("f8", (2,)),
     "week_fit": ("f8", (2,)),
@@ -157,35 +164,44 @@ def follow(series: Row, seen: Forecast, value: float, weight_rate: float) -> Non
     """Move the recent level, which follows a fault too."""
     if seen.day == seen.day:
         week = seen.week - series.week_level if seen.week == seen.week else 0.0
-        change = seen.day + _weight(series.week_fit) * week - series.season_recent
+        series.season = seen.day + _weight(series.week_fit) * week
+        change = series.season - series.season_recent
         _fit(series.recent_fit, change, value - series.recent, weight_rate)
-        series.season_recent += _RECENT_RATE * change
+    else:
+        series.season = series.season_recent
+    follow_level(series, value)
+
+
+@inlined
+def follow_level(series: Row, value: float) -> None:
+    series.season_recent += _RECENT_RATE * (series.season - series.season_recent)
     series.recent += _RECENT_RATE * (value - series.recent)
 
 
 @inlined
-def weight_rate(count: float, horizon: float) -> float:
+def weight_rate(series: Row, horizon: float) -> float:
     """`horizon` is in values."""
-    return 1 / min(count, max(LEAST_MEMORY, _WEIGHT_SPAN * horizon))
+    memory = min(series.count, max(LEAST_MEMORY, _WEIGHT_SPAN * horizon))
+    return float((1 + series.skipped) / memory)
 
 
 @inlined
-def learn(
-    series: Row, seen: Forecast, value: float, count: float, least: float, horizon: float
-) -> None:
+def learn(series: Row, seen: Forecast, value: float, least: float, horizon: float) -> None:
     """Move the level and the weights towards a normal value. The level spans `least` or more."""
-    rate = 1 / max(min(max(_LEVEL_SHARE * count, least), _LEVEL_SPAN * horizon), _LEVEL_VALUES)
+    count, weight = series.count, 1 + series.skipped
+    rate = weight / max(min(max(_LEVEL_SHARE * count, least), _LEVEL_SPAN * horizon), _LEVEL_VALUES)
     if seen.day == seen.day:
         day = seen.day - series.day_level
         week = seen.week - series.week_level if seen.week == seen.week else 0.0
-        rest, slow = value - series.level - series.drift, weight_rate(count, horizon)
+        rest, slow = value - series.level - series.drift, weight_rate(series, horizon)
         by_day, by_week = _weight(series.day_fit) * day, _weight(series.week_fit) * week
         _fit(series.day_fit, day, rest - by_week, slow)
         _fit(series.week_fit, week, rest - by_day, slow / 4)
         series.day_level += rate * day
         series.week_level += rate * week
     series.level += rate * (value - series.level)
-    series.drift += (value - seen.expected) / min(count, max(LEAST_MEMORY, _DRIFT_SPAN * horizon))
+    memory = min(count, max(LEAST_MEMORY, _DRIFT_SPAN * horizon))
+    series.drift += weight * (value - seen.expected) / memory
 
 
 @inlined
@@ -234,8 +250,8 @@ def _add(
                 touch(series, at + 4 * place, at + 4 * place + 4)
         series.bin[which], series.bin_sum[which], series.bin_count[which] = bin, 0, 0
     if value == value:
-        series.bin_sum[which] += value
-        series.bin_count[which] += 1
+        series.bin_sum[which] += (1 + series.skipped) * value
+        series.bin_count[which] += 1 + series.skipped
 
 
 @inlined

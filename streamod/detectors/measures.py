@@ -9,6 +9,7 @@ import numpy as np
 from streamod.compiled import inlined
 from streamod.detectors.findings import HOLD
 from streamod.detectors.forecast import LEAST_MEMORY, Forecast
+from streamod.series.clock import DAY
 from streamod.storage.tables import Row
 
 # The measures: the value less its forecast; less the forecast from the last few values; the recent
@@ -31,12 +32,20 @@ _SCALE_CLIP = 5.8
 # A fault that scores this much is severe. Its mean residual spans so many values.
 SEVERE, FAULT_MEMORY = 3.0, 16
 LARGEST = 1e30
+# Thresholds start high, and come down with a series' count and over its first two days.
+_YOUTH, _FIRST_DAYS = 41.0, 0.12
+# The centre of the band reaches this share of the way to each threshold.
+CENTRE = 0.4
 
 FIELDS = {
     # The last value's forecast, and the band that was normal for it.
     "expected": "f8",
     "lower": "f8",
     "upper": "f8",
+    "centre_lower": "f8",
+    "centre_upper": "f8",
+    # What its residual was multiplied by, since noise grows with the level.
+    "shrink": "f8",
     # The measure and side that scored highest, its size, and its threshold's unit.
     "worst": "i4",
     "excess": "f8",
@@ -60,7 +69,7 @@ FIELDS = {
 
 @inlined
 def mean_rate(series: Row, gap: float) -> float:
-    return min(_MEAN_RATE * (1 + series.steady), max(gap / _SPAN_SECONDS, 1 / _MOST_SPANNED))
+    return min(_MEAN_RATE * (1 + series.steady), max(gap * (1 / _SPAN_SECONDS), 1 / _MOST_SPANNED))
 
 
 @inlined
@@ -73,6 +82,30 @@ def brief_peak(series: Row, seen: Forecast) -> float:
 @inlined
 def limit_of(series: Row, side: int) -> float:
     return float(max(series.limit[side], LEAST[side // 2]))
+
+
+@inlined
+def youth(series: Row, now: float) -> float:
+    """What the thresholds are multiplied by."""
+    early = max(0.0, 1 - (now - series.began) / (2 * DAY))
+    return float(1 + _YOUTH / series.count + _FIRST_DAYS * early)
+
+
+@inlined
+def reach(series: Row, direction: float, young: float) -> float:
+    """How far from the long-run mean a value of any time may lie."""
+    by_range = series.scale[RANGE] * young * limit_of(series, 2 * RANGE + (direction < 0))
+    return float(max(by_range, series.upper - series.expected))
+
+
+@inlined
+def average(
+    series: Row, value: float, residual: float, largest_step: float, rate: float, jitter_rate: float
+) -> None:
+    step = min(abs(residual - series.last_residual), largest_step) * (value != series.last)
+    series.mean += rate * (residual - series.mean)
+    series.jitter += jitter_rate * (step - series.jitter)
+    series.last_residual = residual
 
 
 @inlined
@@ -97,12 +130,9 @@ def measure_value(
         # It has leapt back from a fault.
         series.mean = 0
     else:
-        step = abs(residual - series.last_residual) if value != series.last else 0.0
         # A spike that is routine must not pass for restlessness.
-        step = min(step, 2 * LEAST[RESIDUAL] * unit)
-        series.mean += mean_rate(series, gap) * (residual - series.mean)
-        series.jitter += max(mean_rate(series, gap), 1 / series.count) * (step - series.jitter)
-        series.last_residual = residual
+        rate, most = mean_rate(series, gap), 2 * LEAST[RESIDUAL] * unit
+        average(series, value, residual, most, rate, max(rate, 1 / series.count))
         if series.fault_values and series.fault_score > SEVERE:
             # The last few values show the end of a severe fault long before a wide mean does.
             eased = series.fault_residual * series.mean < series.mean**2 / 2
@@ -172,8 +202,9 @@ def learn(
     horizon: float,
 ) -> None:
     """`horizon` is in values. While young, later values count for more than the first."""
-    rate = 1 / min(series.count / 2, max(LEAST_MEMORY, _SCALE_SPAN * horizon))
-    slow = 1 / min(series.count, max(LEAST_MEMORY, _RANGE_SPAN * horizon))
+    weight = 1 + series.skipped
+    rate = weight / min(series.count / 2, max(LEAST_MEMORY, _SCALE_SPAN * horizon))
+    slow = weight / min(series.count, max(LEAST_MEMORY, _RANGE_SPAN * horizon))
     clip = _SCALE_CLIP * max(series.scale[RANGE], floor)
     off = max(-clip, min(sizes[RANGE], clip))
     series.long_mean += slow * off
@@ -207,14 +238,21 @@ def note_step(series: Row, step: float, rate: float) -> None:
 def set_band(series: Row, seen: Forecast, growth: float, floor: float, young: float) -> None:
     """It is where none of the measures of a single value is past its threshold."""
     lower, upper = -np.inf if series.negative else 0.0, np.inf
+    near_lower, near_upper = lower, upper
     for measure in (RESIDUAL, JUMP, RANGE):
         centre = seen.local if measure == JUMP and not series.fault_values else seen.expected
         centre, grown = (series.long_mean, 1.0) if measure == RANGE else (centre, growth)
         unit = max(series.scale[measure] * grown, floor) * young
         more = 2 * brief_peak(series, seen) if measure == RANGE else 0.0
-        lower = max(lower, centre + min(more, 0.0) - unit * limit_of(series, 2 * measure + 1))
-        upper = min(upper, centre + max(more, 0.0) + unit * limit_of(series, 2 * measure))
-    series.expected = seen.expected
+        low, below = centre + min(more, 0.0), unit * limit_of(series, 2 * measure + 1)
+        high, above = centre + max(more, 0.0), unit * limit_of(series, 2 * measure)
+        lower, upper = max(lower, low - below), min(upper, high + above)
+        # What is routine only because it recurs must go on being measured.
+        most = unit * LEAST[JUMP]
+        near_lower = max(near_lower, low - min(CENTRE * below, most))
+        near_upper = min(near_upper, high + min(CENTRE * above, most))
+    series.expected, series.shrink = seen.expected, 1 / growth
+    series.centre_lower, series.centre_upper = near_lower, near_upper
     series.lower, series.upper = (
         min(lower, seen.expected - floor),
         max(upper, seen.expected + floor),

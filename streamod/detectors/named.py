@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamod.arrays import Floats, Indices, Ints
-from streamod.detectors.findings import NEAREST, VALUE, Findings
+from streamod.detectors.findings import (
+    ELSEWHERE,
+    HOLD,
+    NEAREST,
+    SHARE_NAMED,
+    SUSPECT,
+    VALUE,
+    Findings,
+)
 from streamod.detectors.numbers import FEWEST_JUDGED
 from streamod.detectors.protocol import Batch, Numbers, Scope, Step
 from streamod.detectors.window import Windows, by_key
@@ -13,8 +21,13 @@ from streamod.factors.graph import Graph
 from streamod.factors.rescoring import Rescored
 from streamod.storage.slots import NONE
 
-# An explanation names up to this many fields, each at least this share as far out as the first.
-_MOST_NAMED, _SHARE_NAMED = 8, 0.6
+_MOST_NAMED = 8
+# Every one of a key's first so many records is a suspect, and stays one for as many more. Later
+# only a near outlier is, until the next rescoring.
+_YOUNG = 256
+_MOST_LATE = 3
+# A second look is another chance of a false alarm, so it takes a higher score.
+_LATE_SCORE = 1.25
 # The trees and neighbours of so many rescorings' records are kept. Others are made again.
 _CACHED_BYTES = 2**28
 
@@ -46,19 +59,25 @@ class NamedMethod:
             for rows, due in windows.slides(batch, own, slot):
                 if model := self._model(slot):
                     values = _columns(numbers, rows, model.labels)
-                    self._report(
-                        model, values, model.rescored.arrivals(values), rows, 0, batch, out
-                    )
+                    scores = model.rescored.arrivals(values)
+                    out.ranks[rows] = np.minimum(scores, 1)
+                    self._report(model, values, scores, rows, 0, batch, out)
+                else:
+                    scores = np.zeros(len(rows))
                 present = numbers.pairs[rows] != NONE
                 # New columns are in the order of their first values, which no cut can change.
                 columns = np.flatnonzero(present.any(axis=0))
                 columns = columns[np.argsort(present.argmax(axis=0)[columns], kind="stable")]
                 values = numbers.values[rows][:, columns]
                 windows.add(batch, rows, slot, numbers.labels[columns], values)
+                young = windows.keys.rows["total"][slot] - np.arange(len(rows))[::-1] <= _YOUNG
+                suspects = (scores <= 1) & (young | (scores > HOLD))
+                windows.suspects(slot)[-len(rows) :] = suspects
+                out.marks[rows] = SUSPECT * suspects
                 alone = batch.opening and len(rows) == len(filled) >= FEWEST_JUDGED
                 if due or alone:
                     windows.slide(slot, not np.isnan(moments["stamp"][rows[-1]]))
-                    self._rescored(slot, rows if alone else None, batch, out)
+                    self._rescored(slot, rows, alone, batch, out)
 
     def step(self, batch: Batch, out: Findings) -> Step:
         model = self._model(0)
@@ -91,15 +110,29 @@ class NamedMethod:
         self._cached += model.size
         return model
 
-    def _rescored(self, slot: int, rows: Ints | None, batch: Batch, out: Findings) -> None:
-        """The stream's first `rows` are judged by the window that they make."""
-        ranked = self._scope.settings.emit == "windows"
-        if (ranked or rows is not None) and (model := self._model(slot)):
-            scores = model.rescored.scores
-            if ranked:
-                batch.rescorings.append(self._windows.ranking(slot, model.rescored.factors, scores))
-            if rows is not None:
-                self._report(model, model.values, scores, rows[-len(scores) :], 1, batch, out)
+    def _rescored(self, slot: int, rows: Ints, alone: bool, batch: Batch, out: Findings) -> None:
+        """If the `rows` are `alone` in the stream, they are judged by the window that they make."""
+        windows, ranked = self._windows, self._scope.settings.emit == "windows"
+        suspects = windows.suspects(slot)
+        if not (ranked or alone or suspects.any()) or not (model := self._model(slot)):
+            return
+        scores = model.rescored.scores
+        if ranked:
+            batch.rescorings.append(windows.ranking(slot, model.rescored.factors, scores))
+        if alone:
+            out.ranks[rows[-len(scores) :]] = np.minimum(scores, 1)
+            self._report(model, model.values, scores, rows[-len(scores) :], 1, batch, out)
+            suspects *= scores <= 1
+        late = np.flatnonzero(scores * suspects > _LATE_SCORE)
+        times, seqs = windows.times(slot), windows.settled(slot)[0]
+        for at in late[np.argsort(-scores[late], kind="stable")[:_MOST_LATE]]:
+            first = out.filled[0]
+            self._report(model, model.values[[at]], scores[[at]], rows[-1:], 1, batch, out)
+            found = out.found[first : out.filled[0]]
+            found["flags"], found["seq"] = ELSEWHERE, seqs[at]
+            found["stamp"] = batch.moments["stamp"][rows[-1]] - (times[-1] - times[at])
+        suspects[late] = 0
+        suspects *= windows.keys.rows["total"][slot] < 2 * _YOUNG
 
     def _report(
         self,
@@ -112,14 +145,14 @@ class NamedMethod:
         out: Findings,
     ) -> None:
         """`skip` passes over a row's nearest, where that is the row itself."""
-        out.ranks[rows], outliers = np.minimum(scores, 1), np.flatnonzero(scores > 1)
+        outliers = np.flatnonzero(scores > 1)
         if not len(outliers):
             return
         for at, others, gaps in zip(
             outliers, *model.rescored.explain(values[outliers]), strict=True
         ):
             order = np.argsort(-gaps, kind="stable")[:_MOST_NAMED]
-            for column in order[gaps[order] >= _SHARE_NAMED * gaps[order[0]]]:
+            for column in order[gaps[order] >= SHARE_NAMED * gaps[order[0]]]:
                 usual = model.values[others[skip:], column]
                 known = np.sort(usual[~np.isnan(usual)])
                 out.add(

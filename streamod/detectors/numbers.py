@@ -7,19 +7,27 @@ import numpy as np
 
 from streamod.arrays import Floats
 from streamod.compiled import borrowing, inlined, specialized
-from streamod.detectors import calibration, faults, findings, measures, peers, series
+from streamod.detectors import (
+    calibration,
+    centre,
+    faults,
+    findings,
+    measures,
+    peers,
+    series,
+    suspects,
+)
 from streamod.detectors.calibration import SCORE_UNITS
 from streamod.detectors.findings import HOLD, Findings
 from streamod.detectors.protocol import Batch, Numbers, Scope, Step
 from streamod.outcome import SeriesFacts
-from streamod.portable import exp, log
+from streamod.portable import exp, log, lot
 from streamod.series.clock import SAMPLED
 from streamod.storage.slots import NONE
 from streamod.storage.tables import Row, Structs, row_type
 
-# What the other fields count for beside the worst. Scores count for no more beyond the louder.
-_OTHERS = 0.42
-_QUIET, _LOUD = 0.2, 3.3
+# What the other fields count for beside the worst. No score counts for more than the second.
+_OTHERS, _LOUD = 0.42, 3.3
 # A record that is out alone counts for half after so many such blips in a week, and at least this.
 _MANY_BLIPS, _BLIP = 1.0, 0.18
 # For ranking ordinary records: what a healthy field adds, what a new record counts for, and the
@@ -31,8 +39,9 @@ _EACH_FOLD = 0.1
 _LEAST, _MARGIN = 0.53, 2.0
 # However wild the other fields have been, one that scores this much is an outlier.
 _MOST_RAISED = 80.0
-# A field is named if it is this share as far out as the worst.
-_SHARE_NAMED = 0.6
+# Among independent records this much will do for a field's first faults. The fields
+# share so many.
+_TRUSTED, _FIRST_FAULTS = 1.6, 12
 # A value is far at so many scales, or shares of the level, and rare below this share of values.
 _FAR, _FAR_FLOOR, _RARE = 50.0, 0.01, 0.01
 # With fewer records than this, nothing can be called normal.
@@ -46,6 +55,7 @@ class NumberFields:
         self._scope = scope
         self._series = scope.fields.table("series", series.SERIES)
         self._newcomers = scope.fields.table("newcomers", peers.NEWCOMER)
+        self._suspects = scope.fields.table("suspects", suspects.SUSPECT)
         self._together = scope.keys.table("together", _TOGETHER)
         self._fleets = scope.labels.table("fleets", peers.FLEET)
 
@@ -73,10 +83,15 @@ class NumberFields:
         return facts
 
     def _arguments(self, batch: Batch, out: Findings) -> tuple[Any, ...]:
-        tables = self._series, self._newcomers, self._together, self._fleets
+        tables = self._series, self._newcomers, self._suspects, self._together, self._fleets
         scores = np.empty(len(batch.names))
         state = [table.rows for table in tables]
-        return *state, *self._scope.horizon, batch.moments, batch.numbers, scores, out
+        settings = self._scope.settings
+        options = (
+            0 if settings.neighbors == "auto" else settings.neighbors,
+            settings.prune != "none",
+        )
+        return *state, *self._scope.horizon, *options, batch.moments, batch.numbers, scores, out
 
     def _prime(self, batch: Batch) -> None:
         """The first records are judged by their own middle, so that a fault among them is seen."""
@@ -106,10 +121,13 @@ def _band(all_series: Structs, id: int) -> tuple[float, float]:
 def _judge(
     all_series: Structs,
     newcomers: Structs,
+    all_suspects: Structs,
     together: Structs,
     fleets: Structs,
     seconds: float,
     records: float,
+    neighbors: int,
+    prune: bool,
     moments: Structs,
     numbers: Numbers,
     scores: Floats,
@@ -118,8 +136,10 @@ def _judge(
     for row in range(len(moments)):
         moment = moments[row]
         horizon, in_fleet = seconds or records * moment.gap, moment.keys >= peers.FEWEST_KEYS
-        strange = 0.0
-        worst, fields, ongoing, adopted = 0.0, 0, False, False
+        strange, turn = 0.0, lot(moment.count)
+        worst, fields, ongoing, newly_out, adopted = 0.0, 0, False, False, False
+        for column in range(len(scores)):
+            fields += numbers.values[row, column] == numbers.values[row, column]
         for column in range(len(scores)):
             id, value = numbers.pairs[row, column], numbers.values[row, column]
             scores[column] = 0
@@ -129,13 +149,23 @@ def _judge(
             if own.counting != numbers.counting[row, column]:
                 series.forget(own)
                 own.counting = not own.counting
-            fleet = fleets[label]
+            if centre.prunes(own, value, moment.gap, turn):
+                if len(numbers.bands):
+                    numbers.bands[row, column, 0], numbers.bands[row, column, 1] = series.band(own)
+                if fields == 1:
+                    findings.rank(out, row, centre.rough_score(own))
+                continue
+            fleet, own.neighbors = fleets[label], neighbors
             others = peers.reading(fleet) if in_fleet else np.nan
             scores[column] = series.observe(own, value, moment, moment.gap, 0.0, others, horizon)
             if len(numbers.bands) and own.count > faults.WARM_UP:
                 numbers.bands[row, column, 0], numbers.bands[row, column, 1] = series.band(own)
-            if len(scores) == 1 and moment.stamp != moment.stamp:
+            if moment.stamp != moment.stamp:
                 _keep_apart(own, row, moment, label, out)
+            centre.set_stride(own, moment.gap, horizon, prune)
+            if own.count <= suspects.YOUNG:
+                margin = 1 + _EACH_FOLD * log(fields)
+                suspects.follow(all_suspects[id], own, row, moment, label, margin, out)
             if in_fleet:
                 count = numbers.counts[row, column]
                 if fleet.known and (count == 1 or newcomers[id].strange_values):
@@ -143,14 +173,20 @@ def _judge(
                 peers.offer(fleet, own, moment.keys)
             if moment.gap >= SAMPLED:
                 strange += log(1 + _RANK_GAIN * min(own.strangeness, 1e9))
-            fields, adopted = fields + 1, adopted or own.adopted
+            adopted |= own.adopted
             if scores[column] > worst:
                 worst, ongoing = scores[column], faults.is_ongoing(own)
+                newly_out = own.occasions * fields <= _FIRST_FAULTS and moment.gap < SAMPLED
         score = size = worst
-        if fields > 1:
-            score, size = _weigh(
-                together[moment.slot], scores, worst, strange, fields, moment.now, ongoing
-            )
+        if fields > 1 and worst:
+            # Where there is no time, the neighbours weigh a record's fields together.
+            size = _with_others(scores, worst) if moment.stamp == moment.stamp else worst
+            key, least = together[moment.slot], 1 + _EACH_FOLD * log(fields)
+            score = _among_blips(key, size, moment.now, ongoing)
+            score = min(size / least, max(score, worst / _TRUSTED if newly_out else 0.0))
+            key.strangeness += _RANK_RATE * (strange / (1 + fields * _RANK_USUAL) - key.strangeness)
+            # Independent records are ranked by their neighbours, which this must not drown.
+            size = np.sqrt(key.strangeness) if strange else min(score, 1.0) / 3
         findings.rank(out, row, size)
         if max(worst, score) > HOLD * min(out.caution, 1.0) or adopted:
             _report(all_series, numbers, scores, score / worst, worst, row, moment, out)
@@ -161,25 +197,27 @@ def _keep_apart(own: Row, row: int, moment: Row, label: int, out: Findings) -> N
     """Where there is no time, a rare value far from the rest stays an outlier though routine."""
     unit = max(own.scale[measures.RANGE], _FAR_FLOOR * abs(own.long_mean), own.step)
     score = abs(own.last - own.long_mean) / (_FAR * unit) if unit else 0.0
-    own.far_share += ((score > 1) - own.far_share) / min(own.count, 1 / _RARE**2)
+    rate = (1 + own.skipped) / min(own.count, 1 / _RARE**2)
+    own.far_share += rate * ((score > 1) - own.far_share)
     if score > 1 and own.far_share < _RARE and own.count * _RARE > 1:
         finding = findings.report(out, row, moment, label, findings.VALUE, score)
         finding.flags, finding.value, finding.expected = findings.CONTEXT, own.last, own.long_mean
 
 
 @inlined
-def _weigh(
-    key: Row, scores: Floats, worst: float, strange: float, fields: int, now: float, ongoing: bool
-) -> tuple[float, float]:
-    """Many fields that are nearly out count as one that is. The more fields, the more blips."""
-    total = 0.0
+def _with_others(scores: Floats, worst: float) -> float:
+    """Many fields that are nearly out count as one that is."""
+    others = 1.0
     for score in scores:
-        total += log(1 + min(score, _LOUD) ** 2) if score > _QUIET else score * score
-    size = worst * exp(_OTHERS * (total - log(1 + min(worst, _LOUD) ** 2)))
-    # A spiky server has a blip in some field on most days. A fault lasts.
+        others = min(others * (1 + min(score, _LOUD) ** 2), 1e300)
+    return worst * exp(_OTHERS * log(others / (1 + min(worst, _LOUD) ** 2)))
+
+
+@inlined
+def _among_blips(key: Row, size: float, now: float, ongoing: bool) -> float:
+    """A spiky server has a blip in some field on most days. A fault lasts."""
     last, key.last = key.last, size
     lasting = max(np.sqrt(min(last / size, 1.0)), _BLIP) if size else 1.0
-    least = SCORE_UNITS * (1 + _EACH_FOLD * log(fields))
     rare = calibration.calibrated(
         key, SCORE_UNITS * lasting * size, now, SCORE_UNITS * _LEAST, _MARGIN, not ongoing
     )
@@ -187,10 +225,7 @@ def _weigh(
         blips = key.blips * exp((key.blipped - now) / calibration.HORIZON)
         rare *= max(lasting, 1 / (1 + blips / _MANY_BLIPS)) / lasting
         key.blips, key.blipped = blips + (size > 1 >= last), now
-    key.strangeness += _RANK_RATE * (strange / (1 + fields * _RANK_USUAL) - key.strangeness)
-    score = min(SCORE_UNITS * size / least, max(rare, size / _MOST_RAISED))
-    # Independent records are ranked by their neighbours, which this must not drown.
-    return score, np.sqrt(key.strangeness) if strange else min(score, 1.0) / 3
+    return max(rare, size / _MOST_RAISED)
 
 
 @borrowing
@@ -208,7 +243,7 @@ def _report(
         if not scores[column]:
             continue
         own, score = all_series[numbers.pairs[row, column]], scores[column] * weight
-        named = scores[column] >= _SHARE_NAMED * worst or scores[column] > 1
+        named = scores[column] >= findings.SHARE_NAMED * worst or scores[column] > 1
         if own.adopted or (named and score > HOLD * min(out.caution, 1.0)):
             finding = series.report(out, row, moment, numbers.labels[column], own, score)
             if own.counting and finding.kind != findings.JITTER:

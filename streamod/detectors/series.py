@@ -20,15 +20,13 @@ from streamod.detectors.measures import (
     RESIDUAL,
     limit_of,
 )
-from streamod.series.clock import DAY, HOUR
+from streamod.series.clock import HOUR
 from streamod.storage.tables import WHOLE, Row, offset_of, row_type, touch
 
 # Each measure's kind of finding.
 _KINDS = np.array(
     [findings.VALUE] * 2 + [findings.AVERAGE, findings.JITTER, findings.VALUE, findings.PEERS]
 )
-# Thresholds start high, and come down with a series' count and over its first two days.
-_YOUTH, _FIRST_DAYS = 41.0, 0.12
 # The level spans at least this many times as many values as the recent mean.
 _LEVEL_MEANS = 7.0
 # What the forecast learns from a value is cut at so many scales.
@@ -48,6 +46,9 @@ SERIES = row_type(
     # is normal changes slowly.
     counting="?",
     steady="?",
+    # Also set by them, or else 0: --neighbors, and one in how many ordinary values is measured.
+    neighbors="i2",
+    stride="i2",
     # In a log, the highest score of this fault that made an outlier.
     told_score="f4",
     # Without a clock, the share of values that lie far from the rest.
@@ -66,6 +67,11 @@ _SELDOM_AT, _PROFILES_AT = offset_of(SERIES, "first_values"), offset_of(SERIES, 
 _PEAKS_AT = offset_of(SERIES, "peaks")
 
 
+@inlined
+def touch_often_written(series: Row) -> None:
+    touch(series, 0, _SELDOM_AT)
+
+
 @borrowing
 def observe(
     series: Row,
@@ -81,7 +87,7 @@ def observe(
     `gap` is the usual seconds between values, and `floor` the least scale, as from counting noise.
     `peers` is how far the key's peers are from their own means, or NaN. `horizon` is in seconds.
     """
-    touch(series, 0, _SELDOM_AT)
+    touch_often_written(series)
     value, series.adopted = max(-LARGEST, min(value, LARGEST)), False
     series.negative |= value < 0
     if series.count < WARM_UP:
@@ -89,7 +95,7 @@ def observe(
         return 0.0
     series.count += 1
     gap, age = max(gap, 1e-3), moment.now - series.began
-    young = 1 + _YOUTH / series.count + _FIRST_DAYS * max(0.0, 1 - age / (2 * DAY))
+    young = measures.youth(series, moment.now)
     seen = forecast.forecast(series, value, moment.stamp)
 
     # Noise grows with the level.
@@ -114,8 +120,10 @@ def observe(
     normal = scheduled or score < faults.frozen_from(series)
     clip = _FORECAST_CLIP * max(series.scale[RESIDUAL] * growth, floor)
     cut = seen.expected + max(-clip, min(residual, clip))
+    if series.skipped:
+        cut = seen.expected + (cut - seen.expected + series.pruned_sum) / (1 + series.skipped)
     values = horizon / gap
-    rate = forecast.weight_rate(series.count, values)
+    rate = forecast.weight_rate(series, values)
     clip = _FORECAST_CLIP * max(series.scale[JUMP] * growth, floor)
     followed = value
     if series.fault_values and abs(residual) < clip < abs(value - seen.local):
@@ -130,8 +138,9 @@ def observe(
     if not series.adopted:
         # On its first day or week, what lasts may well be a part of the cycle.
         lasting = normal or moment.now - series.fault_began > HOUR
-        by_day = value if scheduled or (lasting and seen.day != seen.day) else cut
-        by_week = value if scheduled or (lasting and seen.week != seen.week) else cut
+        whole = cut if series.skipped else value
+        by_day = whole if scheduled or (lasting and seen.day != seen.day) else cut
+        by_week = whole if scheduled or (lasting and seen.week != seen.week) else cut
         forecast.record(series, seen, by_day, by_week, gap, age, scheduled, _PROFILES_AT)
         if normal:
             # A level that moved as fast as the mean would hide each shift from it.
@@ -140,7 +149,7 @@ def observe(
                 if series.steady
                 else min(series.count / 2, _LEVEL_MEANS / measures.mean_rate(series, gap))
             )
-            forecast.learn(series, seen, cut, series.count, least, values)
+            forecast.learn(series, seen, cut, least, values)
             measures.learn(series, sizes, value, peers, floor, of_averages, values)
     if score < HOLD:
         series.usual[int(series.count) % findings.NEAREST] = value
@@ -174,7 +183,7 @@ def _warm_up(series: Row, value: float, now: float) -> None:
 @borrowing
 def assume(series: Row, level: float, spread: float, now: float) -> None:
     """End the warm-up with a level and a mean deviation."""
-    touch(series, 0, _SELDOM_AT)
+    touch_often_written(series)
     level, spread = max(-LARGEST, min(level, LARGEST)), min(spread, LARGEST)
     if not series.count:
         series.began = series.block_began = now
@@ -193,7 +202,8 @@ def assume(series: Row, level: float, spread: float, now: float) -> None:
 def forget(series: Row) -> None:
     """Begin again, as when the series turns out to be another kind of quantity."""
     series.changed, series.count, series.seasonal = WHOLE, 0, False
-    series.fault_values = series.blocks = series.block_values = 0
+    series.fault_values = series.blocks = series.block_values = series.stride = 0
+    series.pruned = series.pruned_sum = series.skipped = 0
     series.day_level = series.week_level = series.peer_offset = series.score = 0
     for pair in (series.day_fit, series.week_fit, series.recent_fit, series.peer_fit):
         pair[0] = pair[1] = 0
@@ -203,7 +213,7 @@ def forget(series: Row) -> None:
     for side in range(2 * MEASURES):
         series.peak[side] = series.limit[side] = 0
         for block in range(calibration.BLOCKS):
-            series.peaks[side, block] = 0
+            series.peaks[block, side] = 0
 
 
 @inlined
@@ -216,7 +226,7 @@ def is_level(series: Row) -> bool:
 def for_a_log(series: Row, score: float, first: int, caution: float) -> float:
     """Only a fault's `first` lines are outliers, and those that are far worse. The others keep
     its incident open."""
-    touch(series, 0, _SELDOM_AT)
+    touch_often_written(series)
     news = series.out_values <= first or not series.fault_values or score > 2 * series.told_score
     series.told_score = (
         max(score, series.told_score * (series.out_values > 1)) if news else series.told_score
@@ -247,9 +257,10 @@ def _end_block(series: Row, now: float, young: float) -> None:
             measures.LEAST[side // 2],
             measures.MARGIN[side // 2],
             young,
+            series.neighbors,
         )
-        at = _PEAKS_AT + side * calibration.BLOCKS + series.blocks % calibration.BLOCKS
-        touch(series, at, at + 1)
+    at = _PEAKS_AT + series.blocks % calibration.BLOCKS * 2 * MEASURES
+    touch(series, at, at + 2 * MEASURES)
     calibration.end_block(series, now)
 
 

@@ -9,6 +9,7 @@ from streamod.detectors.calibration import threshold_of
 from streamod.detectors.neighbors import LEAST_DISTANCE, LEAST_FACTOR, MARGIN, ordinary_rank
 from streamod.detectors.reference import SAMPLE, Room
 from streamod.factors.scaling import Scaling, spread_out
+from streamod.portable import GOLDEN
 from streamod.settings.detection import Detection
 from streamod.storage.tables import Structs, row_type
 
@@ -20,14 +21,14 @@ _KEY = row_type(**reference.FIELDS)
 def score_table(values: Floats, settings: Detection) -> Floats:
     points = Scaling.fit(values, settings.scale == "auto").apply(values)
     # Any order that the rows have must not be taken for a series, or bunch their peaks.
-    order = np.argsort(np.arange(len(points)) * 0.6180339887498949 % 1, kind="stable")
+    order = np.argsort(np.arange(len(points)) * GOLDEN % 1, kind="stable")
     scores, ranks = np.zeros(len(points)), np.zeros(len(points))
     for side in (*points.T, *-points.T):
         np.maximum(scores, side / threshold_of(side[order], _LEAST, _MARGIN), out=scores)
     sample = points[spread_out(len(points), SAMPLE)].astype(np.float32)
     sample = sample[np.random.default_rng(0).permutation(len(sample))]
-    keys, options = np.zeros(1, _KEY), (settings.scale == "auto", settings.prune != "none")
-    packed = reference.fit(sample, keys[0], settings.neighbor_count, *options)
+    keys = np.zeros(1, _KEY)
+    packed = reference.fit(sample, keys[0], settings)
     if len(packed):
         found, room = np.empty((3, len(points))), reference.make_room(points.shape[1])
         views = packed.view(np.float32), packed.view(np.int32), np.zeros(1, np.int64)

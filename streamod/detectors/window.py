@@ -14,8 +14,8 @@ FIRST_RESCORING = 64
 # No pause in the stream or false timestamp shrinks a window below this.
 _FEWEST_KEPT = 256
 _DEFAULT_TOP = 10
-# A window's columns: these two, then the values.
-_TIME, _SEQ, _VALUES = range(3)
+# A window's columns: these three, then the values. A suspect may yet get a late finding.
+_TIME, _SEQ, _SUSPECT, _VALUES = range(4)
 
 # A block has a row of the values' labels, the rows of the last rescoring, and those since.
 _WINDOW = row_type(
@@ -46,6 +46,14 @@ class Windows:
         rows = self._table(slot)[1 : 1 + self.keys.rows["settled"][slot]]
         return rows[:, _SEQ].astype(np.int64), rows[:, _VALUES:]
 
+    def suspects(self, slot: int) -> Floats:
+        """1 for each row that is one. It may be changed right after `add` or `slide`."""
+        return self._table(slot)[1 : 1 + self.keys.rows["length"][slot], _SUSPECT]
+
+    def times(self, slot: int) -> Floats:
+        """Each row's seconds by the key's clock."""
+        return self._table(slot)[1 : 1 + self.keys.rows["length"][slot], _TIME]
+
     def until_due(self, slot: int) -> int:
         key = self.keys.rows[slot]
         return int((key["due_total"] or FIRST_RESCORING) - key["total"])
@@ -63,18 +71,19 @@ class Windows:
         """The window gains a column for each of these labels that it lacks."""
         key, known = self.keys.rows[slot], self.labels(slot).tolist()
         known += [label for label in labels.tolist() if label not in known]
-        start, stop = 1 + key["length"], 1 + key["length"] + len(rows)
+        start = 1 + int(key["length"])
+        stop = start + len(rows)
         if len(known) > key["width"] or stop > len(self._table(slot)):
             old = self._table(slot)[:start].copy()
-            room = stop + min(self.until_due(slot), stop)
             key["width"] = len(known)
-            self._arena.allocate(key, 8 * (_VALUES + len(known)) * room)
+            self._arena.allocate(key, _rounded_up(8 * (_VALUES + len(known)) * stop))
             table = self._table(slot)
             table[:start] = np.nan
             table[: len(old), : old.shape[1]], table[0, _VALUES:] = old, known
         new = self._table(slot)[start:stop]
         new[:] = np.nan
         new[:, _TIME], new[:, _SEQ] = _times(batch, rows), batch.rows.seqs[rows]
+        new[:, _SUSPECT] = 0
         new[:, [_VALUES + known.index(label) for label in labels.tolist()]] = values
         pages = key["page"] + np.array([start, stop]) * new.strides[0] // PAGE
         self._arena.marks[pages[0] : pages[1] + 1] = WHOLE
@@ -134,6 +143,12 @@ def by_key(slots: Indices, rows: Ints) -> Iterator[tuple[int, Ints]]:
     rows = rows[np.argsort(slots[rows], kind="stable")]
     for own in np.split(rows, np.flatnonzero(np.diff(slots[rows])) + 1) if len(rows) else ():
         yield int(slots[own[0]]), own
+
+
+def _rounded_up(size: int) -> int:
+    """To one of a fixed set of sizes, so that the memory in use depends on no cut of a batch."""
+    step = max(1 << max(size.bit_length() - 3, 0), PAGE)
+    return -(-size // step) * step
 
 
 def _times(batch: Batch, rows: Ints) -> Floats:

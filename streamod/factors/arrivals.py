@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamod.arrays import Floats, Indices, Singles
+from streamod.arrays import Flags, Floats, Indices, Singles
 from streamod.compiled import inlined, kernel
 from streamod.factors.graph import Graph
 from streamod.neighbors import Neighbors, Tree, make_scratch
@@ -56,49 +56,50 @@ def ratios(
     reach, radii, crowd_radius = densities
     size, k = window.indices.shape
     scratch = make_scratch(k, np.int64(1))
-    reverse, squares = np.empty(size, np.int32), np.empty(size, np.float32)
-    # The new d of each point in the arrival's R, and zero for all others.
-    shrunk = np.zeros(size)
+    space, squares = np.empty(size, np.int32), np.empty(size, np.float32)
+    # Which points are in the arrival's R, and each point's d beside the arrival.
+    reverse, shrunk = np.zeros(size, np.bool_), radii.copy()
     for row in range(start, stop):
         if found.squares[row, -1] == 0:
             continue
-        count = reaching(tree, reach, points[row], reverse, squares, scratch)
+        count = reaching(tree, reach, points[row], space, squares, scratch)
         for place in range(count):
-            square = np.float64(max(squares[place], window.squares[reverse[place], k - 2]))
-            shrunk[reverse[place]] = np.sqrt(square) if square > 0 else crowd_radius
+            square = np.float64(max(squares[place], window.squares[space[place], k - 2]))
+            shrunk[space[place]] = np.sqrt(square) if square > 0 else crowd_radius
+            reverse[space[place]] = True
+        for other in found.indices[row]:
+            if not reverse[other]:
+                space[count] = other
+                count += 1
         if is_lof:
-            factors[row] = _lof(window, radii, shrunk, found, row)
+            factors[row] = _lof(window, shrunk, reverse, found, row)
         else:
-            factors[row] = _inflof(reverse, count, radii, shrunk, found, row)
-        for place in range(count):
-            shrunk[reverse[place]] = 0
+            radius = np.sqrt(np.float64(found.squares[row, -1]))
+            factors[row] = influence_ratio(radius, shrunk, space[:count])
+        for other in space[:count]:
+            reverse[other], shrunk[other] = False, radii[other]
 
 
 @inlined
-def _inflof(
-    reverse: Indices, count: int, radii: Floats, shrunk: Floats, found: Neighbors, row: int
-) -> float:
+def influence_ratio(radius: float, radii: Points, space: Indices) -> float:
+    """INFLOF, from a point's d and the points of its influence space."""
     total = 0.0
-    for place in range(count):
-        total += 1 / shrunk[reverse[place]]
-    for other in found.indices[row]:
-        if not shrunk[other]:
-            total += 1 / radii[other]
-            count += 1
-    return float(np.sqrt(np.float64(found.squares[row, -1])) * total / count)
+    for other in space:
+        total += 1 / radii[other]
+    return float(radius * total / len(space))
 
 
 @inlined
-def _lof(window: Neighbors, radii: Floats, shrunk: Floats, found: Neighbors, row: int) -> float:
+def _lof(window: Neighbors, radii: Floats, reverse: Flags, found: Neighbors, row: int) -> float:
     k = found.indices.shape[1]
     own_reach = total = 0.0
     for rank in range(k):
         other, distance = found.indices[row, rank], np.sqrt(found.squares[row, rank])
-        own_reach += max(distance, shrunk[other] or radii[other])
+        own_reach += max(distance, radii[other])
         # As a neighbour's neighbour, the arrival is always within its own d.
-        reach = np.sqrt(np.float64(found.squares[row, -1])) if shrunk[other] else 0.0
-        for onward in range(k - 1 if shrunk[other] else k):
+        reach = np.sqrt(np.float64(found.squares[row, -1])) if reverse[other] else 0.0
+        for onward in range(k - 1 if reverse[other] else k):
             third = window.indices[other, onward]
-            reach += max(np.sqrt(window.squares[other, onward]), shrunk[third] or radii[third])
+            reach += max(np.sqrt(window.squares[other, onward]), radii[third])
         total += 1 / reach
     return float(own_reach * total / k)

@@ -21,7 +21,7 @@ _NARROW = 8
 @dataclass
 class Graph:
     scaling: Scaling
-    coordinates: Floats
+    coordinates: Points
     # The coordinates in the tree's precision.
     points: Points
     # Only the rows that are `searched` mean anything.
@@ -37,19 +37,19 @@ class Graph:
             raise UsageError(f"scoring needs 3 records with a number each, not {rows} of {width}")
         values = np.require(values, np.float64, ["C", "W"])
         scaling = Scaling.fit(values, settings.scale == "auto")
-        graph = cls._over(scaling, scaling.apply(values), min(settings.neighbor_count, rows - 1))
+        graph = cls.over(scaling, scaling.apply(values), min(settings.neighbor_count, rows - 1))
         # Among kept points, the whole window's tree may never be needed.
         return graph if settings.among == "kept" else replace(graph, _tree=build_tree(graph.points))
 
     @classmethod
-    def _over(cls, scaling: Scaling, coordinates: Floats, k: int) -> "Graph":
+    def over(cls, scaling: Scaling, coordinates: Points, k: int) -> "Graph":
         rows, width = coordinates.shape
-        points: Points = coordinates if width <= _NARROW else coordinates.astype(np.float32)
+        points = coordinates if width <= _NARROW else coordinates.astype(np.float32, copy=False)
         return cls(scaling, coordinates, points, Neighbors.blank(rows, k), np.zeros(rows, bool))
 
     def subset(self, rows: Flags) -> "Graph":
         """A graph of these rows alone, in the same coordinates. There must be more than k."""
-        return self._over(self.scaling, self.coordinates.compress(rows, axis=0), self.k)
+        return self.over(self.scaling, self.coordinates.compress(rows, axis=0), self.k)
 
     def with_k(self, k: int) -> "Graph":
         """The same points and tree, with no neighbours found yet."""
@@ -73,7 +73,9 @@ class Graph:
             return
         search_some(self.tree, self.points, missing, self.neighbors)
         self.searched |= missing
-        if self.points.dtype == np.float32 and _blurred(self.coordinates, self.neighbors, missing):
+        if self.points is not self.coordinates and _blurred(
+            self.coordinates, self.neighbors, missing
+        ):
             self.points, self._tree = self.coordinates, None
             search_some(self.tree, self.points, self.searched, self.neighbors)
 
@@ -88,7 +90,7 @@ class Graph:
 
 
 @kernel
-def _blurred(coordinates: Floats, found: Neighbors, rows: Flags) -> bool:
+def _blurred(coordinates: Points, found: Neighbors, rows: Flags) -> bool:
     """Whether rounding moved some d(p) in its fifth digit, or a nearest distance in its second."""
     for row in range(len(rows)):
         if rows[row]:

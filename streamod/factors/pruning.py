@@ -2,23 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from streamod.arrays import Flags, Floats, Indices, Singles
-from streamod.compiled import kernel
+from streamod.compiled import borrowing, inlined, kernel
 from streamod.factors.factors import mutual_counts
 from streamod.factors.graph import Graph
 from streamod.factors.scaling import spread_out
-from streamod.neighbors import Tree, build_tree, lanes, search
-from streamod.neighbors.lanes import LANES
+from streamod.neighbors import Neighbors, Tree, build_tree, lanes, search
+from streamod.neighbors.lanes import LANES, first_lane
 from streamod.neighbors.query import leaf_squares
 from streamod.neighbors.tree import Points
 from streamod.neighbors.within import surrounded
 from streamod.settings.detection import Detection
 
-_DEFAULTS = {"fnod": "npf", "inflof": "kmeans", "lof": "none"}
+_DEFAULTS = {"auto": "none", "fnod": "npf", "inflof": "kmeans", "lof": "none"}
 _ROUNDS = 10
 _SAMPLE_PER_CLUSTER = 100
 # Shrinks a bound by more than rounding can have stretched it.
@@ -54,13 +53,27 @@ class Npf:
 
     def keeps(self, coordinates: Floats) -> Flags:
         """Which new points would rank before the last kept one. A new point loses every tie."""
-        indices, squares = search(self.tree, coordinates, self.k)
-        counts, own = (squares < self.squares[indices]).sum(axis=1), squares[:, -1]
-        ahead = np.where(
-            counts == self.last_count, own > self.last_square, counts < self.last_count
-        )
-        kept: Flags = ahead & (own > 0)
+        found, kept = search(self.tree, coordinates, self.k), np.empty(len(coordinates), bool)
+        _rank_all(found, self.squares, self.last_count, self.last_square, kept)
         return kept
+
+
+@inlined
+def ranks_before(
+    indices: Indices, squares: Singles, own_squares: Singles, last_count: int, last_square: float
+) -> bool:
+    """Whether NPF keeps a new point that has these neighbours."""
+    count = 0
+    for rank in range(len(indices)):
+        count += squares[rank] < own_squares[indices[rank]]
+    ahead = squares[-1] > last_square if count == last_count else count < last_count
+    return bool(ahead and squares[-1] > 0)
+
+
+@borrowing
+def _rank_all(found: Neighbors, squares: Singles, count: int, square: float, kept: Flags) -> None:
+    for row in range(len(kept)):
+        kept[row] = ranks_before(found.indices[row], found.squares[row], squares, count, square)
 
 
 @dataclass
@@ -70,7 +83,8 @@ class KMeans:
     kept: Flags
     # How near to each point a kept one can be.
     clearances: Floats
-    centres: Points
+    # The centres, laid out as a tree's leaves.
+    leaves: Points
     # From how far out each cluster's points are kept.
     radii: Floats
 
@@ -79,18 +93,42 @@ class KMeans:
         rows = len(graph.points)
         sample = graph.points.take(spread_out(rows, clusters * _SAMPLE_PER_CLUSTER), axis=0)
         centres = _centres(build_tree(sample).leaves, len(sample), min(clusters, len(sample)))
-        kept, clearances, radii = _outskirts(graph.points, centres, graph.k)
-        return cls(kept, clearances, centres, radii)
+        kept, clearances, radii = _outskirts(_as_leaves(graph.points), rows, centres, graph.k)
+        return cls(kept, clearances, _as_leaves(centres), radii)
 
     def keeps(self, coordinates: Floats) -> Flags:
         """Which new points lie on the outside of the nearest cluster."""
-        labels, squares = search(self._centre_tree, coordinates, 1)
-        kept: Flags = np.sqrt(squares[:, 0]) >= self.radii[labels[:, 0]]
+        points, kept = coordinates.astype(self.leaves.dtype), np.empty(len(coordinates), bool)
+        _place_all(self.leaves, self.radii, points, np.empty(LANES, np.float32), kept)
         return kept
 
-    @cached_property
-    def _centre_tree(self) -> Tree:
-        return build_tree(self.centres)
+
+@inlined
+def nearest_centre(leaves: Points, point: Points, room: Singles) -> tuple[int, float]:
+    """Its number and its distance."""
+    cluster, best = 0, np.inf
+    for leaf in range(len(leaves)):
+        squares = leaf_squares(leaves, leaf, point)
+        lane = first_lane(lanes.at_most(squares, lanes.smallest(squares)))
+        lanes.store(room, 0, squares)
+        if room[lane] < best:
+            cluster, best = leaf * LANES + lane, room[lane]
+    return cluster, np.sqrt(best)
+
+
+@borrowing
+def _place_all(leaves: Points, radii: Floats, points: Points, room: Singles, kept: Flags) -> None:
+    for row in range(len(points)):
+        cluster, distance = nearest_centre(leaves, points[row], room)
+        kept[row] = distance >= radii[cluster]
+
+
+def _as_leaves(points: Points) -> Points:
+    """For the vector code, but in their own order. Empty lanes are infinitely far."""
+    rows, width = points.shape
+    padded = np.full((-(-rows // LANES) * LANES, width), np.inf, points.dtype)
+    padded[:rows] = points
+    return np.ascontiguousarray(padded.reshape(-1, LANES, width).transpose(0, 2, 1))
 
 
 Pruning = Npf | KMeans
@@ -110,7 +148,7 @@ def prune(graph: Graph, settings: Detection) -> Flags:
     if not isinstance(pruning, KMeans):
         graph.search()
         return pruning.kept if pruning else graph.searched.copy()
-    if settings.method == "inflof":
+    if settings.method in ("auto", "inflof"):
         # A point is in no kept point's R if k others are nearer to it than any kept one can be.
         graph.search(~surrounded(graph.tree, graph.points, pruning.clearances, graph.k))
     needed = pruning.kept
@@ -167,13 +205,7 @@ def _assign(leaves: Points, centres: Points) -> tuple[Indices, Singles, Singles]
 
 
 @kernel
-def _outskirts(points: Points, centres: Points, k: int) -> tuple[Flags, Floats, Floats]:
-    rows, width = points.shape
-    # Laid out as a tree's leaves, for the vector code, but in the window's order.
-    leaves = np.zeros(((rows + LANES - 1) // LANES, width, LANES), points.dtype)
-    for row in range(rows):
-        for column in range(width):
-            leaves[row // LANES, column, row % LANES] = points[row, column]
+def _outskirts(leaves: Points, rows: int, centres: Points, k: int) -> tuple[Flags, Floats, Floats]:
     labels, nearest, second = _assign(leaves, centres)
     sums, sizes, radii = np.zeros(len(centres)), np.zeros(len(centres)), np.zeros(len(centres))
     for row in range(rows):

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamod.arrays import Floats, Ints
-from streamod.compiled import kernel
+from streamod.compiled import inlined, kernel
+from streamod.portable import GOLDEN
 
 # Coordinates stop here, so that squared distances stay finite in single precision.
 FARTHEST = 2.0**55
@@ -65,8 +66,7 @@ def spread_out(rows: int, count: int) -> Ints:
     """Up to `count` row numbers that cover the range evenly and keep step with no period."""
     if rows <= count:
         return np.arange(rows)
-    golden = (5**0.5 - 1) / 2
-    return np.sort((np.arange(count) * golden % 1 * rows).astype(np.int64))
+    return np.sort((np.arange(count) * GOLDEN % 1 * rows).astype(np.int64))
 
 
 def _medians(columns: Floats) -> Floats:
@@ -100,7 +100,11 @@ def to_coordinates(values: Floats, centres: Floats, units: Floats) -> Floats:
     points = np.empty(values.shape)
     for row in range(len(values)):
         for column in range(len(centres)):
-            point = (values[row, column] - centres[column]) / units[column]
-            limit = FARTHEST if units[column] > 0 else _NOVEL
-            points[row, column] = max(-limit, min(point, limit)) if point == point else 0.0
+            points[row, column] = coordinate(values[row, column], centres[column], units[column])
     return points
+
+
+@inlined
+def coordinate(value: float, centre: float, unit: float) -> float:
+    point, limit = (value - centre) / unit, FARTHEST if unit > 0 else _NOVEL
+    return max(-limit, min(point, limit)) if point == point else 0.0

@@ -10,6 +10,7 @@ from streamod.factors.arrivals import Densities, ratios
 from streamod.factors.factors import fluctuations
 from streamod.factors.scaling import Scaling, to_coordinates
 from streamod.neighbors import Neighbors, Tree, make_scratch, nearest
+from streamod.neighbors.tree import Points
 
 # The score of what would be an outlier, were its change not too small to matter.
 _ALMOST = 0.99
@@ -20,12 +21,12 @@ class Yardstick(NamedTuple):
     # Where a score is 1: an INFLOF or LOF, or the d(p) of a point whose FNOD is zero.
     threshold: float
     # The window's coordinates, and the gap in each that is too small to matter.
-    window: Floats
+    window: Points
     wobbles: Floats
 
 
 @kernel
-def to_scores(stick: Yardstick, coordinates: Floats, found: Neighbors, factors: Floats) -> Floats:
+def to_scores(stick: Yardstick, coordinates: Points, found: Neighbors, factors: Floats) -> Floats:
     """A pruned record scores 0, and so does one with k copies of itself."""
     scores, k = np.zeros(len(factors)), found.indices.shape[1]
     for row in range(len(factors)):

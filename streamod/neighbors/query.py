@@ -41,7 +41,7 @@ def make_scratch(k: int, queries: Count) -> Scratch:
 def nearest(
     tree: Tree,
     query: Points,
-    exclude: int,
+    exclude: Count,
     indices_out: Indices,
     squares_out: Singles,
     scratch: Scratch,
@@ -118,7 +118,7 @@ def offer(
     found: Any,
     indices: Indices,
     leaf: int,
-    exclude: int,
+    exclude: Count,
     worst: float,
     keys: Floats,
     at: Count,

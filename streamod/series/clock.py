@@ -56,7 +56,8 @@ MOMENT = np.dtype(
         # The stream's clock, and the usual gap between the key's records by that clock.
         ("tick", "f8"),
         ("stride", "f8"),
-        # The key's records and the stream's keys so far.
+        # The stream's records, the key's records and the stream's keys so far.
+        ("seq", "i8"),
         ("count", "i8"),
         ("keys", "i8"),
         # The key's clock waits to believe a leap, or has just done so.
@@ -106,7 +107,7 @@ def _advance(
         _tick(stream, times[row])
         _tick(clock, times[row])
         moment.slot, moment.now, moment.tick = slots[row], clock.now, stream.now
-        moment.count, moment.keys = clock.records, stream.keys
+        moment.seq, moment.count, moment.keys = seq, clock.records, stream.keys
         moment.leaping = waited or clock.ahead > 0
         if clock.timed:
             moment.gap = moment.stride = clock.step / max(clock.burst, 1.0)

@@ -171,8 +171,6 @@ class Detection:
         """Raise UsageError for what the annotations cannot rule out."""
         _ = self.slide_span, self.roles, self.min_changes, self.directions
         _ = self.mute_rules, self.always_rules
-        if self.method == "auto" and self.prune in ("npf", "kmeans"):
-            raise UsageError(f"--prune {self.prune} needs --method fnod, inflof or lof")
         if self.method == "auto" and self.among == "kept":
             raise UsageError("--among kept needs --method fnod, inflof or lof")
         records = self.window_span and self.window_span.records

@@ -6,8 +6,8 @@ import pytest
 from support.command import environment
 
 CODE = (
-    "import numpy as np; from streamod.detectors.calibration import _from_peaks;"
-    "print(_from_peaks(np.ones(9), 5.0, 1.0), sum(_from_peaks.stats.cache_hits.values()))"
+    "import numpy as np; from streamod.detectors.calibration import threshold_of;"
+    "print(threshold_of(np.ones(9), 5.0, 1.0), sum(threshold_of.stats.cache_hits.values()))"
 )
 
 
@@ -19,14 +19,14 @@ def run(cache):
 @pytest.mark.parametrize("ending", ["nbi", "nbc"])
 def test_a_damaged_cache_is_compiled_again_and_mended(tmp_path, ending):
     run(tmp_path)
-    (path,) = tmp_path.rglob(f"*_from_peaks*.{ending}")
+    (path,) = tmp_path.rglob(f"*threshold_of*.{ending}")
     path.write_bytes(path.read_bytes()[:200])
     assert [run(tmp_path), run(tmp_path)] == [["5.0", "0"], ["5.0", "1"]]
 
 
 def test_machine_code_with_a_hole_in_it_is_not_run(tmp_path):
     run(tmp_path)
-    (path,) = tmp_path.rglob("*_from_peaks*.nbc")
+    (path,) = tmp_path.rglob("*threshold_of*.nbc")
     data = path.read_bytes()
     hole = data.index(b"ELF") + 128
     path.write_bytes(data[:hole] + bytes(512) + data[hole + 512 :])

@@ -7,11 +7,6 @@ from streamod.errors import UsageError
 from support.engine import DAY, START, fired, flagged, records, run
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def test_a_heavy_tailed_field_does_not_blind_its_neighbour(rng):
     ms = rng.normal(100, 5, 5000)
     ms[4500] = 200

@@ -9,11 +9,6 @@ from support.events import judged, openings, timeline
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def fleet(t, present=True, **columns):
     """Columns are [time, host]."""
     shape = next(iter(columns.values())).shape

@@ -11,11 +11,6 @@ from support.events import judged, openings, timeline
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def clock(days, step=MINUTE):
     return np.arange(0, days * DAY, step, dtype=float)
 
