@@ -11,13 +11,18 @@ from msgspec import Struct
 from streamod.arrays import Ints
 from streamod.outcome import Rejection
 from streamod.parsing import binary
-from streamod.parsing.limits import MAX_BATCH, MAX_KEY, MAX_LINE, longest_line
+from streamod.parsing.limits import MAX_BATCH, MAX_KEY, MAX_LINE, abridged, longest_line
 from streamod.parsing.lines import BODY, KEY, RAW, Lines, pack
 from streamod.parsing.remarks import Remarks
 
 TOO_LONG = f"the line is longer than {MAX_LINE:,} bytes, or {MAX_BATCH:,} for a batch"
 
+_FRAMED_KEYS = (
+    "some keys seem to be in Schema Registry framing, and are used as they are. "
+    "--schema-registry URL decodes those whose schemas the registry has"
+)
 _FIRST_BREAK = re.compile(rb"\n|\r(?=[^\r\n])")
+_NO_BREAK = "\u00a0".encode()
 _COLOUR = re.compile(rb"\x1b(?:\[[0-9;:?]*+[A-Za-z]|\(B)")
 # A log that is truncated under its writer starts again with a run of zeros. Within a line it takes
 # this many to tell such a hole from binary data, and so it does before a control character.
@@ -105,7 +110,10 @@ def cut_messages(
         ends, message = ends[kept], message[kept]
     lines = Lines.ending_at(text, ends, np.array(offsets, np.int64)[message])
     if keys is not None:
-        text, spans = pack([key_text(key) for key in keys])
+        texts = {key: key_text(key) for key in set(keys)}
+        if any(key and binary.is_framed(key) for key in texts):
+            remarks.note("framed keys", _FRAMED_KEYS)
+        text, spans = pack([texts[key] for key in keys])
         lines.rows[:, KEY : KEY + 2] = spans[message] + len(lines.text)
         lines.text += text
     return lines
@@ -132,6 +140,19 @@ def reject_long(lines: Lines, remarks: Remarks, batches_too: bool) -> None:
     for line in np.flatnonzero(lines.lengths() > MAX_LINE).tolist():
         if batches_too or len(body := lines.body(line)) > longest_line(body):
             remarks.rejections.append(lines.reject(line, "too_long", TOO_LONG))
+
+
+def restore_spaces(lines: Lines) -> None:
+    """A line that was copied from a web page may have a no-break space for every space."""
+    if lines.text.isascii() or not lines.mentions(_NO_BREAK):
+        return
+    which = lines.holding(np.flatnonzero(np.frombuffer(lines.text, np.uint8) == _NO_BREAK[-1]))
+    pasted = {
+        line: body.replace(_NO_BREAK, b" ")
+        for line, body in zip(which.tolist(), lines.get(which), strict=True)
+        if body.count(_NO_BREAK) > 1 and b" " not in body and not body.startswith(b"{")
+    }
+    lines.put(list(pasted), list(pasted.values()), BODY, RAW)
 
 
 def without_colours(text: bytes) -> bytes:
@@ -162,8 +183,8 @@ def _as_text(value: bytes, offset: int, remarks: Remarks) -> bytes:
 
 def key_text(key: bytes | None) -> bytes:
     """Binary keys stay distinct."""
-    text = (key or b"")[:MAX_KEY].decode(errors="backslashreplace")
-    return text.replace("\0", "\\x00").encode()
+    text = (key or b"").decode(errors="backslashreplace")
+    return abridged(text.replace("\0", "\\x00"), MAX_KEY).encode()
 
 
 def _line_feeds(text: bytes) -> Ints:

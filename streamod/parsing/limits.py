@@ -1,5 +1,6 @@
 """Limits on input. docs/formats.md says what happens past each."""
 
+import hashlib
 import re
 
 MAX_LINE = 2**20
@@ -8,6 +9,7 @@ MAX_BATCH = 2**25
 BATCH = re.compile(
     rb'\{\s{0,9}+"(?P<name>resource(?:Logs|Metrics|Spans)|metrics|[rR]ecords)"\s?:\s?\[\s{0,20}+[{\]]'
 )
+ARRAY = re.compile(rb"\[\s{0,99}+\{")
 # What the records of an OTLP batch may repeat of their resources, in bytes.
 MAX_REPEATED = 2**26
 MAX_DEPTH = 32
@@ -21,4 +23,15 @@ MAX_ROW_LINES = 100
 
 
 def longest_line(start: bytes | bytearray) -> int:
-    return MAX_BATCH if BATCH.match(start) else MAX_LINE
+    return MAX_BATCH if BATCH.match(start) or ARRAY.match(start) else MAX_LINE
+
+
+def abridged(text: str, longest: int = MAX_NAME) -> str:
+    """A name or a key within its limit. A digest of it all keeps it apart from those like it.
+
+    The end stays, because that tells what a field is, as in `.password` or `_total`.
+    """
+    if len(text) <= longest:
+        return text
+    end = f"…{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}…{text[-64:]}"
+    return text[: longest - len(end)] + end

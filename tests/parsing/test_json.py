@@ -4,7 +4,7 @@ import random
 import pytest
 
 from streamod.parsing.assembly import PERIOD
-from streamod.parsing.limits import MAX_FIELDS, MAX_ITEMS, MAX_LINE
+from streamod.parsing.limits import MAX_FIELDS, MAX_ITEMS, MAX_KEY, MAX_LINE, MAX_NAME
 from streamod.parsing.reader import Reader
 from streamod.settings import Settings
 from support.reading import Read, read, utc
@@ -111,6 +111,33 @@ def test_arrays_and_indented_objects():
     ):
         got = read(text)
         assert (got.rows, got.rejected) == (list(map(flatten, rows)), [])
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_an_array_or_an_indented_batch_may_be_longer_than_a_line(indent):
+    rows = [{"n": n, "say": "x" * 1000} for n in range(2 * MAX_LINE // 1000)]
+    text = json.dumps({"records": rows} if indent else rows, indent=indent)
+    got = read(text, cuts=[MAX_LINE + 5000])
+    assert (got.rows, got.rejected) == (rows, [])
+
+
+@pytest.mark.parametrize("form", ['{{"{a}": 1, "{b}": 2}}', "{a}=1 {b}=2", "{a},{b}\n1,2\n1,2"])
+def test_long_names_stay_apart_and_keep_their_ends(form):
+    a, b = (f"{'x' * 300}{middle}{'y' * 300}.password" for middle in "ab")
+    row = read(form.format(a=a, b=b)).rows[0]
+    assert list(row.values()) == [1, 2]
+    assert all(len(name) <= MAX_NAME and name.endswith(".password") for name in row)
+
+
+def test_long_kafka_keys_stay_apart():
+    keys = [b"k" * MAX_KEY + end + b"k" * MAX_KEY for end in (b"a", b"b")]
+    parsed = Reader().feed_messages([b"a=1"] * 2, keys, [0, 1], Settings(key="@key"))
+    assert [len(key) for key in {row["@key"] for row in Read().add(parsed).rows}] == [MAX_KEY] * 2
+
+
+def test_a_name_is_not_taken_for_the_one_that_usually_comes_next():
+    rows = [{"a": 1, "bc": 2}, {"a": 1, "b": 2}, {"a": 1, "bd": 2}, {"a": {"bc": 2}}, {"bc": 2}]
+    assert read("\n".join(map(json.dumps, rows))).rows == list(map(flatten, rows))
 
 
 def test_columns_keep_the_order_of_first_appearance():

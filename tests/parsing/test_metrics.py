@@ -196,6 +196,17 @@ def test_a_batch_that_is_not_valid_is_rejected_with_the_reason():
     assert "OTLP" in rejection.detail and "scopeLogs" in rejection.detail
 
 
+def test_otlp_traces_are_rejected_by_name():
+    (rejection,) = Reader().feed(b'{"resourceSpans": [{}]}\n', Settings()).rejections
+    assert "traces are not read" in rejection.detail
+
+
+def test_a_small_batch_cannot_fill_memory_with_its_resource():
+    resource = {"attributes": pairs(big={"stringValue": "x" * 10**6})}
+    batch = {"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": [{}] * 10**4}]}]}
+    assert read(json.dumps(batch)).rejected == [(1, "malformed")]
+
+
 def test_a_counters_leap_on_one_host_is_an_incident_of_that_host():
     steps = np.random.default_rng(0).normal(1000, 30, (600, 2))
     steps[500, 1] = 9000

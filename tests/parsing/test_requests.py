@@ -74,6 +74,17 @@ def test_frameworks_that_log_the_answer_on_a_line_of_its_own(line):
     assert read(line).rows == [{"status": "500", "request_time": (0.012, "12ms"), "level": "info"}]
 
 
+def test_no_break_spaces_count_as_spaces_in_a_line_that_has_no_others():
+    line = TIMED["haproxy in syslog"]
+    assert read(line.replace(" ", "\u00a0")) == read(line)
+    assert read("it took 1\u00a0234\u00a0ms").rows == [{"message": "it took 1\u00a0234\u00a0ms"}]
+
+
+def test_logfmt_that_quotes_an_access_logs_time_stays_logfmt():
+    got = read(f'n=1 msg="x [{CLF} +0000] y"')
+    assert (got.rows, got.times) == ([{"n": 1, "msg": f"x [{CLF} +0000] y"}], [None])
+
+
 def test_a_request_that_was_given_up_has_no_duration():
     (row,) = read(f"{AT}Z shop {BALANCED.replace('0.250', '-1')}").rows
     assert row["status"] == "503" and "request_time" not in row

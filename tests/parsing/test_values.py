@@ -41,6 +41,10 @@ def test_the_key_and_fields_read_as_text_stay_as_written():
     assert got.rows == [{"region": "NA", "code": "200", "id": "1.50", "ms": 3.0}]
 
 
+def test_the_last_value_of_a_repeated_field_counts():
+    assert read("a=1s a=2s b=1s b=3 c=4 c=5s").rows == [{"a": (2, "2s"), "b": 3, "c": (5, "5s")}]
+
+
 def test_more_distinct_texts_than_are_shared():
     texts = [f"user-{n % 6000}" for n in range(9000)]
     assert read("".join(f"u={text}\n" for text in texts)).rows == [{"u": text} for text in texts]

@@ -35,7 +35,7 @@ class Decoder:
         url = settings.schema_registry
         self._schemas = Schemas(Registry(url, settings)) if url else None
         self._keyed = "@key" in settings.key_fields
-        self._told: set[str] = set()
+        self._told_of_headers = False
 
     @property
     def resting(self) -> bool:
@@ -79,9 +79,10 @@ class Decoder:
             return _unframe(self._schemas, int.from_bytes(head), messages)
         if head.startswith(_OTLP):
             return list(map(_flatten_otlp, messages))
-        if self._schemas and head[:1] not in (b"", b"{"):
+        if self._schemas and head[:1] not in (b"", b"{") and not self._told_of_headers:
             # Avro may look like text, and then nothing else would tell of it.
-            self._tell("unframed", f"some messages do not start with a schema's id. {HEADER_IDS}")
+            log.warning("some messages do not start with a schema's id. %s", HEADER_IDS)
+            self._told_of_headers = True
         return list(messages)
 
     def _keys(self, keys: Sequence[bytes | None]) -> Sequence[bytes | None]:
@@ -95,18 +96,13 @@ class Decoder:
             try:
                 (text,) = self._schemas.decoder(int.from_bytes(_HEAD(key)))([_PAYLOAD(key)])
                 texts[key] = "/".join(_leaves(msgspec.json.decode(text))).encode()
-            except (ValueError, RecursionError) as error:
-                # A plain number of eight bytes may start as a framed key does.
-                self._tell("key", f"a key seems to name a schema, but {error}. It is used as it is")
+            except (ValueError, RecursionError):
+                # It may be a number of eight bytes. The reader says that it is used as it is.
+                continue
             except RequestFailed:
                 keys = keys[: keys.index(key)]
                 break
         return [key and texts.get(key, key) for key in keys]
-
-    def _tell(self, topic: str, message: str) -> None:
-        if topic not in self._told:
-            self._told.add(topic)
-            log.warning("%s", message)
 
 
 def _unframe(schemas: Schemas, id: int, messages: list[bytes]) -> list[_Result]:

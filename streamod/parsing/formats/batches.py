@@ -7,13 +7,12 @@ import numpy as np
 
 from streamod.parsing.binary import TRACES
 from streamod.parsing.formats import otlp_json
-from streamod.parsing.limits import BATCH
+from streamod.parsing.limits import ARRAY, BATCH
 from streamod.parsing.lines import BODY, RAW, Lines
 from streamod.parsing.options import wanted
 from streamod.parsing.remarks import Remarks
 from streamod.settings import Settings
 
-_ARRAY = re.compile(rb"\[\s*+\{")
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_arrays = msgspec.json.Decoder(dict[str, list[msgspec.Raw]]).decode
@@ -60,7 +59,7 @@ def _records_despite_nan(body: bytes, named: set[str]) -> list[bytes] | list[msg
 
 
 def _records(body: bytes, named: set[str]) -> list[bytes] | list[msgspec.Raw] | None:
-    if _ARRAY.match(body):
+    if ARRAY.match(body):
         return _decode_array(body)
     if not (found := BATCH.match(body)):
         return None

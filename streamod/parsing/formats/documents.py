@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from streamod.outcome import Rejection
 from streamod.parsing.framing import TOO_LONG
-from streamod.parsing.limits import MAX_LINE
+from streamod.parsing.limits import MAX_LINE, longest_line
 from streamod.parsing.lines import BODY, POSITION, RAW, Lines
 from streamod.parsing.remarks import Remarks
 
@@ -17,6 +17,10 @@ class Indented(Struct):
     closer: bytes = b""
     text: bytearray = bytearray()
 
+    @property
+    def _fits(self) -> bool:
+        return len(self.text) <= MAX_LINE or len(self.text) <= longest_line(self.text)
+
     def gather(self, lines: Lines, remarks: Remarks) -> None:
         bodies = []
         for line, body in enumerate(lines.get()):
@@ -27,9 +31,9 @@ class Indented(Struct):
             if not self.closer:
                 bodies.append(b"" if bare in (b"[", b"]") else bare)
                 continue
-            if len(self.text) <= MAX_LINE:
+            if self._fits:
                 self.text += bare + b" "
-            if body.removesuffix(b",") == self.closer and len(self.text) <= MAX_LINE:
+            if body.removesuffix(b",") == self.closer and self._fits:
                 bodies.append(bytes(self.text).rstrip(b", "))
                 lines.rows[line, POSITION], self.closer, self.text = self.position, b"", bytearray()
             else:
@@ -39,7 +43,7 @@ class Indented(Struct):
     def abandon(self, remarks: Remarks) -> None:
         """Reject the object under way, if there is one."""
         raw = bytes(self.text[:MAX_LINE])
-        if len(self.text) > MAX_LINE:
+        if not self._fits:
             remarks.rejections.append(Rejection(self.position, "too_long", TOO_LONG, raw))
         elif self.closer:
             detail = "the JSON ends too soon"

@@ -8,7 +8,7 @@ import numpy as np
 from streamod.arrays import Bytes, Flags, Ints
 from streamod.compiled import borrowing
 from streamod.errors import StreamodError
-from streamod.parsing.limits import MAX_FIELDS, MAX_NAME
+from streamod.parsing.limits import MAX_FIELDS, MAX_NAME, abridged
 from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.values.scanning import QUOTE, is_blank, is_digit, is_letter, skip_digits
 
@@ -52,7 +52,7 @@ def distinct_names(cells: list[str]) -> list[str]:
         raise StreamodError(f"the table has {len(cells):,} columns; the limit is {MAX_FIELDS:,}")
     names, seen = [], Counter[str]()
     for number, cell in enumerate(cells, 1):
-        name = cell[: MAX_NAME - len(".1000")] or f"column{number}"
+        name = abridged(cell, MAX_NAME - len(".1000")) or f"column{number}"
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name}.{seen[name]}")
     return names

@@ -11,7 +11,7 @@ import numpy as np
 from streamod.arrays import Bytes, Indices, Ints
 from streamod.compiled import borrowing, inlined
 from streamod.outcome import Cause
-from streamod.parsing.limits import MAX_DEPTH, MAX_FIELDS, MAX_ITEMS, MAX_NAME
+from streamod.parsing.limits import MAX_DEPTH, MAX_FIELDS, MAX_ITEMS, abridged
 from streamod.parsing.lines import BODY, Lines
 from streamod.parsing.remarks import Remarks
 from streamod.parsing.values.cells import Cells, new_table, write_cell
@@ -72,7 +72,7 @@ def scan(lines: Lines, which: Ints, cells: Cells, remarks: Remarks) -> Ints:
     for start, end, tag in entries.tolist():
         parent, item = divmod(tag, _TAGS)
         name = str(item - 1) if item else unescape(lines.text[start:end]).decode(errors="replace")
-        names.append(f"{names[parent]}.{name}"[:MAX_NAME] if parent else name)
+        names.append(abridged(f"{names[parent]}.{name}" if parent else name))
     cells.add(table[:count], [cells.field(name) for name in names[1:]], unescape_all)
     if len(cut := np.flatnonzero(faults[:, _LEFT_OUT])):
         remarks.folded["array items"] += int(faults[cut, _LEFT_OUT].sum())

@@ -13,7 +13,7 @@ from streamod.parsing.formats.structured import read_structured
 from streamod.parsing.formats.text import BLANK, TEXT
 from streamod.parsing.formats.tracebacks import Trace, may_matter
 from streamod.parsing.formats.two_lines import TwoLines
-from streamod.parsing.framing import clean, reject_long
+from streamod.parsing.framing import clean, reject_long, restore_spaces
 from streamod.parsing.lines import POSITION, Lines
 from streamod.parsing.metrics.text import MetricLines
 from streamod.parsing.remarks import Remarks
@@ -111,6 +111,7 @@ class Log(Struct):
         if unwrapped or last:
             clean(lines, remarks)
         if _is_guessed(settings):
+            restore_spaces(lines)
             prefixes.strip(lines)
             journald.simplify(lines, settings, remarks)
             if self.two_lines.held or len(lines.having(b"{")) < len(lines):

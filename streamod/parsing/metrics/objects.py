@@ -125,7 +125,8 @@ def _rewrite(
     fits = np.zeros(count, bool)
     fits[lines.compress(role == _VALUE)] = True
     fits[lines[role == _OF_LOG]] = False
-    for name in shape.needs:
+    # The names of OTLP's values are its own, so a point counts even without its time.
+    for name in shape.needs if shape.naming else ():
         fits &= cells.lines_with([name], count)
     own = fits.take(lines)
     values, labels = (table.compress(own & (role == r), axis=0) for r in (_VALUE, _LABEL))

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamod.arrays import Bytes, Flags, Indices, Ints
 from streamod.compiled import borrowing, inlined
-from streamod.parsing.limits import MAX_NAME
+from streamod.parsing.limits import abridged
 from streamod.parsing.lines import pack
 from streamod.parsing.values.vectors import WIDTH
 
@@ -32,7 +32,7 @@ class Cells:
         self._tables: list[Indices] = []
 
     def field(self, name: str) -> int:
-        return self.fields.setdefault(name[:MAX_NAME], len(self.fields))
+        return self.fields.setdefault(abridged(name), len(self.fields))
 
     def store(self, extra: bytes | Bytes) -> int:
         """Append to the text, and return where."""
