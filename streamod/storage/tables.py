@@ -43,13 +43,25 @@ def touch(row: Row, start: int, stop: int) -> None:
 class Table:
     """Rows start as zeros. Whoever writes to one sets its `changed`.
 
-    Growing may move the rows, so keep no view of them.
+    Growing and shrinking may move the rows, so keep no view of them.
     """
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self.rows: Structs = np.zeros(0, dtype)
-        # The rows in use. The others are spare.
-        self.length = 0
+        self._length = self._longest = 0
+
+    @property
+    def length(self) -> int:
+        """The rows in use. The others are spare. Lowering it gives their memory back."""
+        return self._length
+
+    @length.setter
+    def length(self, length: int) -> None:
+        if length < self._length:
+            # A little is kept, since a table that has shrunk tends to grow again.
+            self.rows.resize(min(length + length // 16, len(self.rows)), refcheck=False)
+            self.bytes[length : self._length] = 0
+        self._length, self._longest = length, max(self._longest, length)
 
     @property
     def bytes(self) -> Bytes:
@@ -59,11 +71,17 @@ class Table:
     def reserve(self, count: int) -> None:
         if count > len(self.rows):
             # In place, since a copy would need the memory twice.
-            self.rows.resize(count + count // 16, refcheck=False)
+            self.rows.resize(count + count // 64, refcheck=False)
 
     def extend_to(self, length: int) -> None:
-        self.reserve(length)
-        self.length = max(self.length, length)
+        if length > self._length:
+            self.reserve(length)
+            # A checkpoint may still hold what these rows were before the table shrank.
+            self._mark(slice(self._length, min(length, self._longest)))
+            self.length = length
+
+    def _mark(self, rows: slice) -> None:
+        self.rows["changed"][rows] = WHOLE
 
     def clear(self, ids: Ints) -> None:
         self.bytes[ids] = 0
@@ -90,6 +108,9 @@ class Arena(Table):
     def reserve(self, count: int) -> None:
         super().reserve(count)
         self.marks.resize(len(self.rows), refcheck=False)
+
+    def _mark(self, rows: slice) -> None:
+        self.marks[rows] = WHOLE
 
     def numbers(self, dtype: type[np.generic]) -> NDArray[Any]:
         """All pages as one run of numbers."""
