@@ -43,7 +43,7 @@ _HABIT = {"habit": "f8", "counted": "f8"}
 _ERROR = row_type(
     **routine.FIELDS, **_HABIT, last="f8", gap="f8", gaps="i8", began="f8", seen="?", usual="?"
 )
-_HABITS = row_type(**_HABIT, kinds="i8", occasions="i8", last="f8")
+_HABITS = row_type(**_HABIT, kinds="i8", occasions="i8", together="i8", last="f8")
 _TOLD = row_type(began="f8", told="?")
 
 
@@ -146,9 +146,11 @@ def _returns(error: Row, habits: Structs, moment: Row, lines: int, fatal: bool) 
     common = error.occasions >= _OCCASIONS and error.occasions * _LINES >= lines and not fatal
     # The many errors of one fault are one occasion.
     habits[0].occasions += now - habits[0].last >= CALM
+    habits[0].together = habits[0].together + 1 if now - habits[0].last < CALM else 1
     habits[0].last = now
+    crowded = habits[0].together > _KINDS and not fatal
     swarming = varied and habits[0].occasions * _LINES >= lines
-    if hourly or scheduled or common or swarming:
+    if hourly or scheduled or common or swarming or crowded:
         return True
     steady = _habit(habits[0], now) >= max(1.5, _FULL_SHARE * hours * HOUR / CALM)
     full = steady and _habit(habits[1], now) >= max(2.5, _FULL_RATE * hours)
