@@ -41,7 +41,7 @@ class EngineState(Struct):
     opening: list[Records] = []
     schema: Schema = field(default_factory=Schema)
     pools: Pools = field(default_factory=Pools)
-    # The bytes of the records since memory was last checked.
+    # The bytes by which the model may grow before memory is next checked.
     unchecked: int = 0
     # The scores of the last records, if they have not been given out yet.
     scores: Floats = field(default_factory=lambda: np.empty(0))
@@ -76,7 +76,7 @@ class Engine:
     def retune(self, settings: Settings) -> None:
         self.settings, self.model = settings, Model(settings, self.state.pools, self.effort)
         self._grouper = Grouper(self.state.incidents, settings)
-        self._budget = int(memory.KEYS_SHARE * settings.memory * 2**20 / self._streams)
+        self._budget = memory.budget(settings.memory, self._streams)
 
     def judge(self, batches: Iterable[Records]) -> Outcome:
         state = self.state
@@ -188,18 +188,19 @@ class Engine:
     def _route(self, records: Records, file: str | None, outcome: Outcome) -> list[Floats]:
         """Judge the records in parts, with a stop wherever room is to be made."""
         state, schema, keys = self.state, self.state.schema, keys_of(records, self.settings)
-        start, scores = 0, []
+        start, scores, growth = 0, [], np.r_[0, memory.most_growth(records)]
         while start < len(records):
-            most = _MOST_CELLS // (len(records.columns) + len(schema.kinds) + 1) + 1
-            sizes = records.sizes[
-                start : start + min(most, schema.until_retiring(records, state.seq))
-            ]
-            count, due = memory.until_check(sizes, state.seq, state.unchecked, self._budget)
+            count = min(
+                _MOST_CELLS // (len(records.columns) + len(schema.kinds) + 1) + 1,
+                schema.until_retiring(records, state.seq),
+                THINNING - state.seq % THINNING,
+                int(growth[start + 1 : -1].searchsorted(growth[start] + state.unchecked)) + 1,
+            )
             part = slice(start, start := start + count)
             rows = schema.arrange(records, part, state.seq + 1, self.settings, outcome.notes)
             scores.append(self._judge(rows, None if keys is None else keys[part], file, outcome))
-            state.unchecked += int(sizes[:count].sum())
-            self._make_room(due)
+            state.unchecked -= int(growth[start] - growth[part.start])
+            self._make_room()
         return scores
 
     def _judge(self, rows: Rows, keys: Texts | None, file: str | None, outcome: Outcome) -> Floats:
@@ -228,12 +229,13 @@ class Engine:
             outcome.rescorings.append(rescoring)
         return out.scores()
 
-    def _make_room(self, memory_is_due: bool) -> None:
+    def _make_room(self) -> None:
         state, model = self.state, self.model
         if gone := state.schema.retire(state.seq):
             model.release(model.labels.retire(gone))
         if state.seq % THINNING == 0:
             model.release(model.labels.thin())
-        if memory_is_due:
-            budget, state.unchecked = self._budget - model.labels.size(), 0
-            self.evictions += memory.evict(model.keys, model.clocks.of_keys.rows, state.seq, budget)
+        if state.unchecked <= 0 or state.seq % THINNING == 0:
+            held = model.keys, model.labels, model.clocks.of_keys
+            dropped, state.unchecked = memory.check(*held, state.seq, self._budget)
+            self.evictions += dropped

@@ -5,7 +5,7 @@ Records are counted in buckets. Each bucket adds one value to each of these seri
 
 import numpy as np
 
-from streamod.arrays import Floats, Indices, Ints
+from streamod.arrays import Flags, Floats, Indices, Ints
 from streamod.compiled import borrowing, inlined
 from streamod.detectors import calibration, faults, findings, series
 from streamod.detectors.calibration import SCORE_UNITS
@@ -30,7 +30,6 @@ _MARGIN, _PACE = 1.0, 600.0
 # A gap this many times the usual is a silence, and no rate.
 _SILENCE = 16.0
 
-# A series' number is kept plus one, so that zero is none.
 _BUCKETS = row_type(
     records="i8",
     opened="f8",
@@ -39,26 +38,26 @@ _BUCKETS = row_type(
     last_size="i8",
     period="f8",
     closed="i8",
-    labels="i8",
-    rate="i4",
+    # It closes at this many records, or 0 until the key has had a label or a rate.
+    size="i8",
     uneven="?",
     # Some share is too high, which presses the others down.
     pressed="?",
     # Of each bucket's highest score. A log that comes in bursts is held to its own standard.
     **calibration.SINGLE,
 )
-_TALLY = row_type(count="i8", series="i4", met="?", told="?", waiting="?")
+_TALLY = row_type(count="i8", met="?", followed="?", told="?", waiting="?")
 
 
 class Shares:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._buckets = scope.keys.table("buckets", _BUCKETS)
         self._tallies = scope.events.table("tallies", _TALLY)
-        self._shared, self._rated = (
-            scope.events.pairs("shares", labelled=False),
-            scope.keys.pairs("rates", labelled=False),
-        )
+        # Each owner has at most one of these pairs, so a key that needs none pays nothing.
+        self._counted = scope.keys.pairs("counted", labelled=False)
+        self._rated = scope.keys.pairs("rates", labelled=False)
+        self._shared = scope.events.pairs("shares", labelled=False)
+        self._buckets = self._counted.table("buckets", _BUCKETS)
         self._shares = self._shared.table("shares.series", series.SERIES)
         self._rates = self._rated.table("rates.series", series.SERIES)
 
@@ -67,23 +66,28 @@ class Shares:
         # A sampled metric comes at the rate of its sampler. A log does not, however slow.
         eventful = (moments["gap"] < SAMPLED) | (batch.marks.labels[:, 0] != NONE)
         rated = eventful & (moments["count"] >= _BUCKET) & ~np.isnan(moments["stamp"])
-        if not (len(batch.marks.severity) or rated.any() or self._rated or self._shared):
+        if not (len(batch.marks.severity) or rated.any() or self._counted):
             return
-        rates = self._rated.find(moments["slot"].copy(), _chosen(rated[:, None]))[0]
+        slots, counted = moments["slot"].copy(), rated | counts.any(axis=1)
+        self._counted.find(slots, _chosen(counted[:, None]))
+        rates = self._rated.find(slots, _chosen(rated[:, None]))[0]
         # What is in every record has no share to speak of.
         followed = (counts >= _FOLLOWED) & (counts < moments["count"][:, None])
         shares = self._shared.find(batch.events, _chosen(followed))[0]
         _judge(
+            self._counted.heads.rows,
             self._buckets.rows,
             scope.events.heads.rows,
             scope.events.index.rows,
             self._tallies.rows,
+            self._shared.heads.rows,
             self._shares.rows,
             self._rates.rows,
             scope.labels.figures.rows["weight"].copy(),
             scope.labels.field("records"),
             *scope.horizon,
             moments,
+            counted,
             batch.events,
             counts,
             shares,
@@ -98,10 +102,12 @@ def _chosen(flags: np.ndarray) -> Indices:
 
 @borrowing
 def _judge(
+    of_keys: Structs,
     buckets: Structs,
     heads: Structs,
     index: Structs,
     tallies: Structs,
+    of_events: Structs,
     shares: Structs,
     rates: Structs,
     weights: Floats,
@@ -109,6 +115,7 @@ def _judge(
     seconds: float,
     records: float,
     moments: Structs,
+    counted: Flags,
     events: Indices,
     counts: Ints,
     share_ids: Indices,
@@ -117,42 +124,41 @@ def _judge(
 ) -> None:
     for row in range(len(moments)):
         moment = moments[row]
-        bucket, horizon = buckets[moment.slot], seconds or records * moment.gap
-        if not (bucket.labels or bucket.rate or rate_ids[row] != NONE):
-            marked = False
-            for event in events[row]:
-                marked |= event != NONE
-            if not marked:
+        own = of_keys[moment.slot].first
+        if not own:
+            continue
+        bucket, horizon = buckets[own - 1], seconds or records * moment.gap
+        if not bucket.size:
+            if not counted[row]:
                 continue
-            bucket.opened = bucket.last_time = moment.now
+            bucket.size, bucket.opened, bucket.last_time = _BUCKET, moment.now, moment.now
         bucket.records, bucket.changed = bucket.records + 1, WHOLE
-        bucket.rate = max(bucket.rate, rate_ids[row] + 1)
         bucket.uneven |= moment.now - bucket.last_time > _SILENCE * max(moment.gap, _SECONDS)
         bucket.last_time = moment.now
         for column in range(events.shape[1]):
             if events[row, column] != NONE:
                 tally, label = tallies[events[row, column]], index[events[row, column]].label
-                tally.count, tally.changed = tally.count + 1, WHOLE
-                bucket.labels, tally.met = bucket.labels + (not tally.met), True
-                if not tally.series and share_ids[row, column] != NONE:
-                    tally.series = share_ids[row, column] + 1
-                    shares[tally.series - 1].steady = True
-                    shares[tally.series - 1].changed = WHOLE
+                tally.count, tally.met, tally.changed = tally.count + 1, True, WHOLE
+                if share_ids[row, column] == NONE:
+                    continue
+                share = shares[share_ids[row, column]]
+                if not tally.followed:
+                    tally.followed, share.steady, share.changed = True, True, WHOLE
                     usual = (counts[row, column] - tally.count) / (moment.count - bucket.records)
                     known = weights[label] > BENIGN or counts[row, column] > _FOLLOWED
                     if known and bucket.closed >= faults.WARM_UP:
-                        _assume(shares[tally.series - 1], usual, bucket, moment)
-                if tally.series and not tally.told:
-                    _look_early(tally, shares[tally.series - 1], bucket, row, moment, label, out)
+                        _assume(share, usual, bucket, moment)
+                if not tally.told:
+                    _look_early(tally, share, bucket, row, moment, label, out)
         lasted = moment.now - bucket.opened
-        full = bucket.records >= max(_BUCKET, bucket.labels // 4) and lasted >= _SECONDS
+        full = bucket.records >= bucket.size and lasted >= _SECONDS
         if full or bucket.records >= max(_LARGEST, 2 * bucket.last_size):
             bucket.closed += 1
             bucket.period += (lasted - bucket.period) / min(bucket.closed, 16)
-            first = heads[moment.slot].first
-            _close(bucket, first, index, tallies, shares, weights, horizon, row, moment, out)
-            if bucket.rate and lasted >= _SECONDS and not bucket.uneven:
-                _rate(rates[bucket.rate - 1], bucket, horizon, row, moment, rate_label, out)
+            first, tables = heads[moment.slot].first, (index, tallies, of_events, shares)
+            _close(bucket, first, *tables, weights, horizon, row, moment, out)
+            if rate_ids[row] != NONE and lasted >= _SECONDS and not bucket.uneven:
+                _rate(rates[rate_ids[row]], bucket, horizon, row, moment, rate_label, out)
             bucket.last_size, bucket.records = bucket.records, 0
             bucket.opened, bucket.uneven = moment.now, False
 
@@ -209,6 +215,7 @@ def _close(
     next: int,
     index: Structs,
     tallies: Structs,
+    of_events: Structs,
     shares: Structs,
     weights: Floats,
     horizon: float,
@@ -216,13 +223,13 @@ def _close(
     moment: Row,
     out: Findings,
 ) -> None:
-    fallen, fall, rising, onset = NONE, 0.0, False, 0.0
+    fallen, fall, rising, onset, work = NONE, 0.0, False, 0.0, 0.0
     while next:
         event, next = next - 1, index[next - 1].next
         tally, label = tallies[event], index[event].label
         value = tally.count / bucket.records
-        if tally.series and not (bucket.pressed and _is_low(shares[tally.series - 1], value)):
-            share = shares[tally.series - 1]
+        share, work = shares[of_events[event].first - 1], work + 2 * tally.followed + tally.met / 4
+        if tally.followed and not (bucket.pressed and _is_low(share, value)):
             floor = _floor(share.expected, bucket.records)
             score = series.observe(share, value, moment, bucket.period, floor, np.nan, horizon)
             strange = score > HOLD * min(out.caution, 1.0) and series.is_level(share)
@@ -235,15 +242,16 @@ def _close(
             # Fewer errors than usual is no news.
             elif strange and share.excess < 0 and weights[label] <= BENIGN and score > fall:
                 fallen, fall = event, score
-        if tally.count or tally.series:
+        if tally.count or tally.followed:
             tally.count, tally.told, tally.changed = 0, False, WHOLE
-    bucket.pressed = rising
+    # Closing a bucket takes time for each label, so a key with many has larger ones.
+    bucket.pressed, bucket.size = rising, max(_BUCKET, int(work))
     calibration.calibrated(
         bucket, SCORE_UNITS * onset, bucket.closed * _PACE, SCORE_UNITS, _MARGIN, True
     )
     # When one share rises, the others fall. The rise is the news.
     if fallen != NONE and not rising:
-        share = shares[tallies[fallen].series - 1]
+        share = shares[of_events[fallen].first - 1]
         score = series.for_a_log(share, share.score, 1, out.caution)
         finding = series.report(out, row, moment, index[fallen].label, share, score)
         _as_share(finding, bucket)

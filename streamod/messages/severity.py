@@ -1,6 +1,7 @@
 """How bad a field's value sounds."""
 
 import re
+from functools import lru_cache
 
 BENIGN, WARNING, ERROR, FATAL = 1.0, 1.4, 1.9, 2.4
 _LEVEL_FIELD = re.compile(r"(.*[._]|log)?(level(_?name)?|lvl|severity(_?text)?|priority)", re.I)
@@ -16,13 +17,18 @@ _LEVELS = {
 }
 
 
+@lru_cache(1024)
 def is_level(name: str) -> bool:
     return bool(_LEVEL_FIELD.fullmatch(name))
+
+
+def can_be_severe(name: str) -> bool:
+    return is_level(name) or name == "exception" or name.lower().endswith(("status", "code"))
 
 
 def severity(name: str, value: str) -> float:
     """What a field's value says of its record: a level, a server's error or an exception."""
     if is_level(name):
         return _LEVELS.get(value.lower(), BENIGN)
-    failed = name.lower().endswith(("status", "code")) and len(value) == 3 and value[0] == "5"
+    failed = len(value) == 3 and value[0] == "5" and can_be_severe(name)
     return ERROR if failed or name == "exception" else BENIGN

@@ -3,20 +3,22 @@
 import math
 import re
 from bisect import insort
-from itertools import islice, pairwise
+from itertools import chain, islice
+from operator import eq
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
-from streamod.arrays import Floats, Ints
+from streamod.arrays import Flags, Floats, Ints
 from streamod.messages.lexicon import ALARMING, PLAIN, VARIABLE
 from streamod.messages.table import ABSENT, Table
 from streamod.messages.tokens import MAX_NUMBERS, MAX_TOKENS, joined, lexicon, match
 from streamod.storage.pools import Pools
 
-# The last few templates are for alarming messages, so that a flood of chatter cannot hide one.
+# Harmless messages stop short of the limit. Severe ones pass it until the table is next thinned,
+# so that no flood can hide one.
 MAX_TEMPLATES, RESERVED = 8192, 256
 MASK = "<*>"
 # A template's further shapes are not remembered, so each message of one is compared anew.
@@ -57,6 +59,9 @@ class Template(Struct, forbid_unknown_fields=True):
 
     def differences(self, message: "Template") -> list[int] | None:
         """The words to mask so that this fits a message as long, or None if it is another kind."""
+        # Most candidates fail this quick part of the test.
+        if 2 * sum(map(eq, self.hashes, message.hashes)) < len(self.hashes):
+            return None
         places, names, agreed = [], set(self.masked), 0
         for at, (own, other) in enumerate(zip(self.kinds, message.kinds, strict=True)):
             if own != VARIABLE and self.hashes[at] == message.hashes[at]:
@@ -90,7 +95,8 @@ class Templates:
 
     def __init__(self, pools: Pools) -> None:
         self._saved = pools.texts("templates")
-        self._derive()
+        self._undone = -1
+        self._refresh()
 
     def __len__(self) -> int:
         return len(self._saved.ids)
@@ -99,26 +105,24 @@ class Templates:
         self._refresh()
         return self._all[id]
 
-    def match(self, messages: list[str], seqs: Ints) -> Matches:
-        """Learn the templates of these records' messages."""
+    def match(self, messages: list[str], seqs: Ints, severe: Flags, most: int) -> Matches:
+        """Learn the templates of these records' messages. Past `most`, only of the severe ones."""
         self._refresh()
-        text, count = joined(messages), len(messages)
+        raw, count = joined(messages), len(messages)
+        text = np.frombuffer(raw, np.uint8)
         found = Matches(np.empty(count, np.int64), np.empty((count, MAX_NUMBERS, 4)), {})
-        tokens = np.empty((MAX_TOKENS, 4), np.int64)
+        tokens, every = np.empty((MAX_TOKENS, 4), np.int64), np.ones(count, bool)
         row = at = 0
         while True:
-            room = MAX_TEMPLATES - len(self)
-            ask = VARIABLE if room > RESERVED else ALARMING if room else ALARMING + 1
-            row, at, shape, length = match(
-                text, at, row, lexicon(), self._known.rows, ask, found.ids, found.numbers, tokens
-            )
+            tables = lexicon(), self._known.rows, every if len(self) < most else severe
+            row, at, shape, length = match(text, at, row, *tables, found.ids, found.numbers, tokens)
             if row == count:
                 return found
-            message = _as_template(text.data, at - 1, tokens[:length].tolist())
+            message = _as_template(raw, at - 1, tokens[:length])
             id, places = self._find(message)
             if id == ABSENT:
-                found.firsts[row] = self._new_words(message)
-                id = self.add(message)
+                id = self._save(message)
+                found.firsts[row] = _new_words(message, self._index({id: message}))
             elif places or len(self._all[id].shapes) < _MAX_SHAPES:
                 self._widen(id, places, int(seqs[row]), shape)
             found.ids[row] = id
@@ -130,44 +134,50 @@ class Templates:
         return id != ABSENT and not places
 
     def add(self, template: Template) -> int:
-        id = self._saved.id_of(msgspec.json.encode(template).decode())
-        if id not in self._all:
-            self._index(id, template)
+        if (id := self._save(template)) not in self._all:
+            self._index({id: template})
         return id
 
-    def release(self, ids: Ints) -> None:
-        for id in ids.tolist():
+    def release(self, ids: list[int]) -> None:
+        self._refresh()
+        for id in ids:
             self._saved.put(id, None)
-        self._derive()
+            del self._all[id]
+        self._derive(self._all)
 
     def size(self) -> int:
         """Roughly the bytes held."""
-        return 3 * self._saved.size
+        return 4 * self._saved.size
+
+    def _save(self, template: Template) -> int:
+        return self._saved.id_of(msgspec.json.encode(template).decode())
 
     def _refresh(self) -> None:
         if self._undone != self._saved.undone:
-            self._derive()
+            self._undone, saved = self._saved.undone, self._saved.ids.items()
+            self._derive({id: msgspec.json.decode(text, type=Template) for text, id in saved})
 
-    def _derive(self) -> None:
+    def _derive(self, templates: dict[int, Template]) -> None:
         self._all: dict[int, Template] = {}
         # The hashes of the templates' words and pairs of words, and each shape's template.
         self._known = Table()
         # The templates that have a word at a place, in order of their numbers.
         self._holders: dict[tuple[int, int, int], list[int]] = {}
-        self._undone = self._saved.undone
-        for id, text in enumerate(self._saved.texts):
-            if text is not None:
-                self._index(id, msgspec.json.decode(text, type=Template))
+        self._index(dict(sorted(templates.items())))
 
-    def _index(self, id: int, template: Template) -> None:
-        self._all[id] = template
-        for key in _keys(template):
-            insort(self._holders.setdefault(key, []), id)
-        for word, pair in _words_and_pairs(template):
-            self._known.put(template.hashes[word], 0)
-            self._known.put(pair, 0)
-        for shape in template.shapes:
-            self._known.put(shape, id)
+    def _index(self, templates: dict[int, Template]) -> list[int]:
+        """For each of their words and then its pair, returns ABSENT if that was not known."""
+        self._all |= templates
+        hashes, shapes = list[int](), dict[int, int]()
+        for id, template in templates.items():
+            for key in _keys(template):
+                insort(self._holders.setdefault(key, []), id)
+            before = 2
+            for word in filter(None, template.hashes):
+                hashes += word, word ^ (before >> 1)
+                before = word
+            shapes |= dict.fromkeys(template.shapes, id)
+        return self._known.put([*hashes, *shapes], [*[0] * len(hashes), *shapes.values()])
 
     def _widen(self, id: int, places: list[int], seq: int, shape: int) -> None:
         template = self._all[id]
@@ -175,12 +185,12 @@ class Templates:
             template.kinds[place], template.masked[place] = VARIABLE, seq
         if len(template.shapes) < _MAX_SHAPES:
             template.shapes.append(shape)
-            self._known.put(shape, id)
+            self._known.put([shape], [id])
         self._saved.put(id, msgspec.json.encode(template).decode())
 
     def _find(self, message: Template) -> tuple[int, list[int]]:
-        lists = sorted((self._holders.get(key, []) for key in _keys(message)), key=len)
-        candidates = islice((id for ids in lists for id in reversed(ids)), _CANDIDATES)
+        lists = sorted(filter(None, map(self._holders.get, _keys(message))), key=len)
+        candidates = islice(chain.from_iterable(map(reversed, lists)), _CANDIDATES)
         fits = [
             (len(places), id, places)
             for id in set(candidates)
@@ -188,31 +198,31 @@ class Templates:
         ]
         return min(fits)[1:] if fits else (ABSENT, [])
 
-    def _new_words(self, message: Template) -> float:
-        total = 0.0
-        for at, pair in _words_and_pairs(message):
-            word, plain = message.words[at], message.kinds[at] == PLAIN
-            if self._known.get(message.hashes[at]) != ABSENT:
-                total += _REARRANGED * (self._known.get(pair) == ABSENT)
-            elif plain and at and word.istitle() and message.gaps[at] == " ":
-                total += _NAME
-            else:
-                # A long word is a compound, or a phrase in a script without spaces.
-                total += max(1, len(word.encode()) / 10) * (1 if plain else 2)
-        return total
+
+def _new_words(message: Template, known: list[int]) -> float:
+    """`known` is as `_index` returns it."""
+    total, places = 0.0, (at for at, word in enumerate(message.hashes) if word)
+    for at, alone, paired in zip(places, known[::2], known[1::2], strict=True):
+        word, plain = message.words[at], message.kinds[at] == PLAIN
+        if alone != ABSENT:
+            total += _REARRANGED * (paired == ABSENT)
+        elif plain and at and word.istitle() and message.gaps[at] == " ":
+            total += _NAME
+        else:
+            # A long word is a compound, or a phrase in a script without spaces.
+            total += max(1, len(word.encode()) / 10) * (1 if plain else 2)
+    return total
 
 
-def _as_template(text: memoryview, end: int, tokens: list[list[int]]) -> Template:
-    starts, ends, hashes, kinds = map(list, zip(*tokens, strict=True)) if tokens else [[]] * 4
+def _as_template(text: bytes, end: int, tokens: Ints) -> Template:
+    starts, ends, hashes, kinds = tokens.T.tolist()
     # What lies between tokens is punctuation and units, unless the message was cut short.
-    gaps = [
-        str(text[start : min(stop, start + 16)], errors="ignore")
-        for start, stop in zip(ends, [*starts[1:], end], strict=False)
-    ]
-    lead = bytes(text[max(starts[0] - 4, 0) : starts[0]]).rpartition(b"\0")[2] if tokens else b""
+    spans = zip(ends, [*starts[1:], end], strict=False)
+    gaps = [text[start:stop][:16].decode(errors="ignore") for start, stop in spans]
+    lead = text[max(starts[0] - 4, 0) : starts[0]].rpartition(b"\0")[2] if starts else b""
     words = []
-    for start, stop, _, kind in tokens:
-        word = str(text[start : min(stop, start + 160)], errors="ignore")
+    for start, stop, kind in zip(starts, ends, kinds, strict=True):
+        word = text[start:stop][:160].decode(errors="ignore")
         words.append(_UNBRACKETED.sub(_masked, word)[:40] if kind == VARIABLE else word)
     return Template([lead.decode(errors="ignore"), *gaps], words, hashes, kinds, {}, [])
 
@@ -230,9 +240,3 @@ def _keys(template: Template) -> list[tuple[int, int, int]]:
     length = len(template.hashes)
     keys = [(length, at, word) for at, word in enumerate(template.hashes) if word]
     return keys or [(length, 0, 0)]
-
-
-def _words_and_pairs(template: Template) -> list[tuple[int, int]]:
-    """The place of each word, and its hash together with the word before it."""
-    words = [(at, word) for at, word in enumerate(template.hashes) if word]
-    return [(at, word ^ (before >> 1)) for (_, before), (at, word) in pairwise([(0, 2), *words])]

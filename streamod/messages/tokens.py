@@ -9,8 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from streamod.arrays import Bytes, Floats, Ints
-from streamod.compiled import inlined, kernel
+from streamod.arrays import Bytes, Flags, Floats, Ints
+from streamod.compiled import borrowing, inlined
 from streamod.messages.lexicon import (
     ALARMING,
     BEFORE_CODE,
@@ -23,7 +23,7 @@ from streamod.messages.lexicon import (
     VARIABLE,
     WORDS,
 )
-from streamod.messages.table import ABSENT, Table, mixed, place
+from streamod.messages.table import ABSENT, Table, look_up, mixed
 
 # Only this much of a message is read.
 MAX_TOKENS, MAX_NUMBERS, MAX_BYTES = 48, 8, 4096
@@ -48,7 +48,7 @@ _CEPTION, _ERROR = int.from_bytes(b"ception"), int.from_bytes(b"Error")
 _UNSPACED = 0xE0
 
 
-def joined(messages: list[str]) -> Bytes:
+def joined(messages: list[str]) -> bytes:
     """The messages as `match` reads them: each ends with a zero byte."""
     text = "\0".join(messages)
     if text.count("\0") >= len(messages):
@@ -57,60 +57,65 @@ def joined(messages: list[str]) -> Bytes:
         # Spaces that do not break, and accents written apart, make no other message.
         text = unicodedata.normalize("NFC", text).replace("\u00a0", " ")
     # The padding lets a kernel look a few bytes ahead.
-    return np.frombuffer(bytearray(text + "\0" * 5, "utf-8", "replace"), np.uint8)
+    return (text + "\0" * 5).encode(errors="replace")
 
 
 @cache
 def lexicon() -> Ints:
-    table = Table()
-    for kind, words in [*WORDS.items(), *enumerate(UNITS, FIRST_UNIT)]:
-        for word in words.split():
-            table.put(_hash(joined([word]), 0, len(word.encode())), kind)
+    kinds = [*WORDS.items(), *enumerate(UNITS, FIRST_UNIT)]
+    words = {word: kind for kind, listed in kinds for word in listed.split()}
+    table, texts = Table(), (np.frombuffer(word.encode(), np.uint8) for word in words)
+    table.put([_hash(text, 0, len(text)) for text in texts], [*words.values()])
     return table.rows
 
 
-@kernel
+@borrowing
 def match(
     text: Bytes,
     at: int,
     row: int,
     lexicon: Ints,
     known: Ints,
-    ask: int,
+    wanted: Flags,
     ids: Ints,
     numbers: Floats,
     tokens: Ints,
 ) -> tuple[int, int, int, int]:
     """Fill `ids` and `numbers` from `row` on, whose message is at byte `at`.
 
-    Stop after the first shape that is not `known` and has a token of kind `ask` or above.
+    Stop after the first shape that is not `known`, if its row is `wanted` or it is alarming.
     Returns its row, the next message's byte, the shape and the count of its `tokens`.
     """
     while row < len(ids):
-        count = _split(text, at, lexicon, tokens, numbers[row])
-        shape, top = count, VARIABLE
+        count, at = _split(text, at, lexicon, tokens, numbers[row])
+        shape, alarming = count, False
         for index in range(count):
-            word, top = tokens[index, HASH], max(top, tokens[index, KIND])
-            if tokens[index, KIND] == PLAIN and known[place(known, word), 1] == ABSENT:
-                word = 1
-            shape = mixed(shape, word)
+            word, kind = tokens[index, HASH], tokens[index, KIND]
+            shape = mixed(shape, 1 if kind == PLAIN and look_up(known, word) == ABSENT else word)
+            alarming |= kind == ALARMING
         while text[at]:
             at += 1
         at += 1
-        ids[row] = known[place(known, shape), 1]
-        if top >= ask and ids[row] == ABSENT:
+        ids[row] = look_up(known, shape)
+        if ids[row] == ABSENT and (wanted[row] or alarming):
             return row, at, shape, count
         row += 1
     return row, at, 0, 0
 
 
-@kernel
-def _split(text: Bytes, at: int, lexicon: Ints, tokens: Ints, numbers: Floats) -> int:
-    """Fill `tokens` and `numbers` from one message, and return how many tokens it has."""
+@inlined
+def _class(text: Bytes, at: int) -> int:
+    """An unsigned index is not checked for counting from the end, which is faster."""
+    return int(_CLASSES[text[np.uint64(at)]])
+
+
+@inlined
+def _split(text: Bytes, at: int, lexicon: Ints, tokens: Ints, numbers: Floats) -> tuple[int, int]:
+    """Fill `tokens` and `numbers` from a message. Returns the tokens' count, and the last byte."""
     count = found = in_run = 0
     cue, bare_end, limit = PLAIN, -2, at + MAX_BYTES
-    while text[at] and at < limit and count < MAX_TOKENS:
-        if _CLASSES[text[at]] < _LETTER:
+    while _class(text, at) != _STOP and at < limit and count < MAX_TOKENS:
+        if _class(text, at) < _LETTER:
             at += 1
             continue
         start = at
@@ -118,7 +123,7 @@ def _split(text: Bytes, at: int, lexicon: Ints, tokens: Ints, numbers: Floats) -
         kind, word, shown = VARIABLE, 0, at
         if not variable:
             word = _hash(text, start, at)
-            kind = max(lexicon[place(lexicon, word), 1], PLAIN)
+            kind = max(look_up(lexicon, word), PLAIN)
             if kind >= FIRST_UNIT and start == bare_end + 1:
                 for column in range(VALUE, GRAIN + 1):
                     numbers[found - 1, column] *= _SIZES[kind - FIRST_UNIT]
@@ -128,7 +133,7 @@ def _split(text: Bytes, at: int, lexicon: Ints, tokens: Ints, numbers: Floats) -
                 cue = BEFORE_ID
             if kind > ALARMING:
                 kind = STATE if kind == METHOD else PLAIN
-        elif _CLASSES[text[start]] == _DIGIT:
+        elif _class(text, start) == _DIGIT:
             value, unit, grain, digits_end = _quantity(text, start, at, lexicon)
             whole = digits_end == at and grain == 1
             status = cue == METHOD and 100 <= value < 600
@@ -156,19 +161,20 @@ def _split(text: Bytes, at: int, lexicon: Ints, tokens: Ints, numbers: Floats) -
         in_run = in_run + 1 if kind == VARIABLE else 0
     if found < MAX_NUMBERS:
         numbers[found, PLACE] = 0
-    return count
+    return count, at
 
 
-@kernel
+@inlined
 def _token_end(text: Bytes, start: int) -> tuple[int, bool]:
     """Where a token ends, and whether it is a number, id, path, address or dotted name."""
     at, digits, path, dotted = start, False, False, False
     while True:
-        byte = text[at]
-        kind = _CLASSES[byte]
-        if kind == _LETTER:
-            pass
-        elif kind == _DIGIT:
+        while _class(text, at) == _LETTER:
+            at += 1
+        byte, kind = text[at], _class(text, at)
+        if kind == _SPACE and byte != _COMMA:
+            break
+        if kind == _DIGIT:
             if not path and at - start >= 3 and text[at - 3] >= _UNSPACED:
                 break
             digits = True
@@ -178,7 +184,7 @@ def _token_end(text: Bytes, start: int) -> tuple[int, bool]:
         elif kind == _PATH:
             path = True
         elif kind == _JOINER:
-            if _CLASSES[text[at + 1]] < (_QUERY if path else _LETTER):
+            if _class(text, at + 1) < (_QUERY if path else _LETTER):
                 break
             labelled = byte == _COLON and at - start > 2 and text[at + 1] != _SLASH
             if labelled and not digits and not path:
@@ -207,15 +213,15 @@ def _names_exception(text: Bytes, start: int, end: int) -> bool:
     return tail == _CEPTION or tail % 2**40 == _ERROR
 
 
-@kernel
+@borrowing
 def _quantity(text: Bytes, at: int, end: int, lexicon: Ints) -> tuple[float, float, float, int]:
     """Read 12, 1,200.5, 3ms or 1m30s: its value, its unit, its last digit's worth, and where
     its first digits end. The unit is 0 for anything else."""
     total, first_unit, grain, first_end = 0.0, 0.0, 1.0, end
     while at < end:
         start, value, grain, fraction = at, 0.0, 1.0, False
-        while at < end and _CLASSES[text[at]] != _LETTER and _CLASSES[text[at]] != _WIDE:
-            if _CLASSES[text[at]] == _DIGIT:
+        while at < end and _class(text, at) != _LETTER and _class(text, at) != _WIDE:
+            if _class(text, at) == _DIGIT:
                 value = 10 * value + (text[at] - _ZERO)
                 grain *= 0.1 if fraction else 1.0
             elif text[at] == _DOT and not fraction:
@@ -224,13 +230,13 @@ def _quantity(text: Bytes, at: int, end: int, lexicon: Ints) -> tuple[float, flo
                 return 0.0, 0.0, 0.0, end
             at += 1
         digits_end, unit = at, 1.0
-        padded = text[start] == _ZERO and _CLASSES[text[start + 1]] == _DIGIT
+        padded = text[start] == _ZERO and _class(text, start + 1) == _DIGIT
         if at - start > 24 or (value >= 1e15 and not fraction) or (padded and not first_unit):
             return 0.0, 0.0, 0.0, end
-        while at < end and _CLASSES[text[at]] != _DIGIT:
+        while at < end and _class(text, at) != _DIGIT:
             at += 1
         if at > digits_end:
-            kind = lexicon[place(lexicon, _hash(text, digits_end, at)), 1]
+            kind = look_up(lexicon, _hash(text, digits_end, at))
             if kind < FIRST_UNIT:
                 return 0.0, 0.0, 0.0, end
             unit = _SIZES[kind - FIRST_UNIT]
@@ -241,10 +247,10 @@ def _quantity(text: Bytes, at: int, end: int, lexicon: Ints) -> tuple[float, flo
     return total, first_unit, grain, first_end
 
 
-@kernel
+@borrowing
 def _hash(text: Bytes, start: int, end: int) -> int:
     """The same in upper and lower case."""
     digest = end - start
     for at in range(start, end):
-        digest = mixed(digest, text[at] | _LOWER)
+        digest = mixed(digest, text[np.uint64(at)] | _LOWER)
     return digest

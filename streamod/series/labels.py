@@ -9,21 +9,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamod.arrays import Floats, Indices, Ints, Texts, present
-from streamod.messages.severity import BENIGN, ERROR, WARNING, is_level, severity
+from streamod.arrays import Flags, Floats, Indices, Ints, Texts, present
+from streamod.compiled import borrowing
+from streamod.messages.severity import BENIGN, ERROR, WARNING, can_be_severe, is_level, severity
 from streamod.messages.templates import MAX_TEMPLATES, RESERVED, Templates
 from streamod.messages.tokens import MAX_NUMBERS
 from streamod.series.rows import Rows
 from streamod.storage.pools import Pools
 from streamod.storage.slots import NONE, Slots
-from streamod.storage.tables import WHOLE, row_type
+from streamod.storage.tables import WHOLE, Structs, row_type
 
-MAX_VALUES = 512
+# The values of one field, and of all fields. Severe ones pass the first until the next thinning.
+MAX_VALUES, _MAX_IN_ALL = 512, 32_768
+# Where memory is short, the limits on a field's values and on templates are halved up to so often.
+_MOST_HALVINGS = 5
 # A longer value is known by its start.
 _LONGEST = 200
 MESSAGE = "message"
+_NO_NUMBERS = np.zeros((0, MAX_NUMBERS, 4))
 # For a field, `count` is its values in all, and `dropped` the distinct ones that were forgotten.
 _LABEL = row_type(weight="f8", count="i8", last_seq="i8", dropped="i8")
+_LIMITS = row_type(halvings="i8", tightened="?")
 
 
 class First(NamedTuple):
@@ -60,6 +66,7 @@ class Labels(Slots):
         super().__init__(pools)
         self.templates, self._names = Templates(pools), pools.texts("labels")
         self.figures = self.table("labels", _LABEL)
+        self._limits = pools.table("labels.limits", _LIMITS, 1)
         # Values that a limit left out, by the limit's name.
         self.folded: Counter[str] = Counter()
         self._derive()
@@ -68,14 +75,17 @@ class Labels(Slots):
         return len(self._names.ids) + len(self.templates)
 
     def size(self) -> int:
-        return super().size() + self._names.size + self.templates.size()
+        # Not the tables' length, since which numbers are in use depends on where batches were cut.
+        rows = 2 * max(len(self._names.ids), len(self.templates))
+        own = rows * sum(table.rows.itemsize for table in self._tables)
+        return own + self._names.size + self.templates.size()
 
     def field(self, name: str) -> int:
         return self._meet(2 * self._names.id_of(name), BENIGN)
 
     def know(self, name: str, value: str) -> None:
         """Take a category's value as seen before, if there is room."""
-        if len(self._values.get(name, ())) < MAX_VALUES:
+        if len(self._values.get(name, ())) < self._most(MAX_VALUES):
             self._value(name, value, severity(name, value))
 
     def _value(self, name: str, value: str, weight: float) -> int:
@@ -99,60 +109,91 @@ class Labels(Slots):
         count, firsts = len(rows), list[First]()
         columns = [*rows.categories.items(), *rows.garbled.items()]
         labels = np.full((count, 1 + len(columns)), NONE, np.int32)
-        numbers = self._read_messages(rows, labels[:, 0], firsts)
         for column, (name, texts) in enumerate(columns, 1):
             garbled = column > len(rows.categories)
             labels[:, column] = self._read_values(name, texts, garbled, firsts)
         if rows.messages is None and not columns:
-            return Marks(labels, [], np.zeros(0), labels[:0, 0], numbers, firsts)
-        figures, (records, _) = self.figures.rows, np.nonzero(labels != NONE)
-        seen = labels[labels != NONE]
-        np.add.at(figures["count"], seen, 1)
-        figures["last_seq"][seen], figures["changed"][seen] = rows.seqs[records], WHOLE
-        weights = np.where(labels == NONE, 0.0, figures["weight"][labels])
-        levels = [at for at, (name, _) in enumerate(columns, 1) if is_level(name)]
-        stated, worded = weights[:, 1:].max(axis=1, initial=BENIGN), weights[:, 0] > BENIGN
-        # Alarming words make an error of a line that states no level.
-        raised = worded & ~weights[:, levels].any(axis=1)
-        subject = np.where(labels[:, 0] == NONE, weights.argmax(axis=1), 0).astype(np.int32)
+            return Marks(labels, [], np.zeros(0), labels[:0, 0], _NO_NUMBERS, firsts)
+        stated, levelled = np.full(count, BENIGN), np.zeros(count, bool)
+        subject = np.zeros(count, np.int32)
+        for column, (name, _) in enumerate(columns, 1):
+            weights = self._weights(labels[:, column])
+            subject[(weights > stated) | ((weights > 0) & (subject == 0))] = column
+            stated, levelled = (
+                np.maximum(stated, weights),
+                levelled | (weights > 0) & is_level(name),
+            )
+        numbers = self._read_messages(rows, stated >= ERROR, labels[:, 0], firsts)
+        subject[labels[:, 0] != NONE] = 0
         for column in range(1 + len(rows.categories), labels.shape[1]):
             subject[labels[:, column] != NONE] = column
-        fields = [self.field(name) for name, _ in columns[: len(rows.categories)]]
-        return Marks(labels, fields, np.fmax(stated, ERROR * raised), subject, numbers, firsts)
+        # Alarming words make an error of a line that states no level.
+        stated[(self._weights(labels[:, 0]) > BENIGN) & ~levelled] = ERROR
+        fields = [self.field(name) for name in rows.categories]
+        _note_uses(self.figures.rows, labels, np.ascontiguousarray(rows.seqs))
+        return Marks(labels, fields, stated, subject, numbers, firsts)
 
     def thin(self) -> Ints:
         """Make room where it is running out. Returns the labels that were dropped."""
-        dropped: list[int] = []
-        for name, values in self._values.items():
-            if len(values) > MAX_VALUES * 3 // 4:
-                dropped += (own := self._least_useful(sorted(values.values()), MAX_VALUES // 2))
-                row = self.figures.rows[self.field(name)]
-                row["dropped"], row["changed"] = row["dropped"] + len(own), WHOLE
-        if len(self.templates) > MAX_TEMPLATES * 3 // 4:
-            known = 2 * np.flatnonzero(self.figures.rows["weight"][1::2]) + 1
-            dropped += self._least_useful(known.tolist(), MAX_TEMPLATES // 2)
-        return self._drop(dropped)
+        limits = self._limits.rows[0]
+        if limits["halvings"]:
+            limits["halvings"] -= not limits["tightened"]
+            limits["tightened"], limits["changed"] = False, WHOLE
+        return self._cut()
+
+    def are_too_many(self) -> bool:
+        return len(self._names.ids) > _MAX_IN_ALL
+
+    def tighten(self) -> Ints:
+        """Halve the limits, until a thinning finds that all is well. Returns the labels dropped."""
+        limits = self._limits.rows[0]
+        limits["halvings"] = min(limits["halvings"] + 1, _MOST_HALVINGS)
+        limits["tightened"], limits["changed"] = True, WHOLE
+        return self._cut()
 
     def retire(self, names: set[str]) -> Ints:
         """Drop these fields and their values, and return their labels."""
         ids = self._names.ids.items()
         return self._drop(sorted(2 * id for text, id in ids if text.partition("\0")[0] in names))
 
+    def _most(self, limit: int) -> int:
+        return limit >> int(self._limits.rows["halvings"][0])
+
+    def _weights(self, labels: Indices) -> Floats:
+        return np.where(labels == NONE, 0.0, self.figures.rows["weight"][labels])
+
+    def _cut(self) -> Ints:
+        dropped: list[int] = []
+        for name, values in self._values.items():
+            if own := self._least_useful(list(values.values()), self._most(MAX_VALUES)):
+                row = self.figures.rows[self.field(name)]
+                row["dropped"], row["changed"] = row["dropped"] + len(own), WHOLE
+                dropped += own
+        known = 2 * np.flatnonzero(self.figures.rows["weight"][1::2]) + 1
+        return self._drop(dropped + self._least_useful(known.tolist(), self._most(MAX_TEMPLATES)))
+
+    def _least_useful(self, labels: list[int], most: int) -> list[int]:
+        """A crowded table is cut to half: first those seen once, then those unseen for longest."""
+        if len(labels) <= most * 3 // 4:
+            return []
+        own = self.figures.rows[labels := sorted(labels)]
+        return [labels[at] for at in np.lexsort((-own["last_seq"], own["count"] < 2))[most // 2 :]]
+
     def _drop(self, labels: list[int]) -> Ints:
         gone = np.array(labels, np.int64)
         if labels:
-            for label in gone[gone % 2 == 0].tolist():
-                self._names.put(label // 2, None)
-            if (gone % 2).any():
-                self.templates.release(gone[gone % 2 == 1] // 2)
-            self.release(gone)
+            for id in (gone[gone % 2 == 0] // 2).tolist():
+                self._names.put(id, None)
+            if templates := (gone[gone % 2 == 1] // 2).tolist():
+                self.templates.release(templates)
+            # Labels keep their numbers, so only those at the end give their memory back.
+            for table in self._tables:
+                table.clear(gone)
+            length = int(np.flatnonzero(self.figures.rows["weight"]).max(initial=0)) + 1
+            for table in self._tables:
+                table.length = length
             self._derive()
         return gone
-
-    def _least_useful(self, labels: list[int], kept: int) -> list[int]:
-        """Those seen only once go first, then those unseen for longest."""
-        own = self.figures.rows[labels]
-        return [labels[at] for at in np.lexsort((-own["last_seq"], own["count"] < 2))[kept:]]
 
     def _derive(self) -> None:
         self._values: dict[str, dict[str, int]] = {}
@@ -175,10 +216,14 @@ class Labels(Slots):
         row["count"], row["changed"] = row["count"] + values, WHOLE
         return int(row["count"]) - values
 
-    def _read_messages(self, rows: Rows, labels: Indices, firsts: list[First]) -> Floats:
+    def _read_messages(
+        self, rows: Rows, severe: Flags, labels: Indices, firsts: list[First]
+    ) -> Floats:
         if rows.messages is None or not len(own := np.flatnonzero(present(rows.messages))):
-            return np.zeros((0, MAX_NUMBERS, 4))
-        ids, numbers, news = self.templates.match(rows.messages[own].tolist(), rows.seqs[own])
+            return _NO_NUMBERS
+        texts = (rows.messages if len(own) == len(rows) else rows.messages[own]).tolist()
+        most = self._most(MAX_TEMPLATES - RESERVED)
+        ids, numbers, news = self.templates.match(texts, rows.seqs[own], severe[own], most)
         field = self.field(MESSAGE)
         seen = self._count(field, len(own))
         for at, words in news.items():
@@ -186,7 +231,7 @@ class Labels(Slots):
                 First(int(own[at]), self.template(int(ids[at])), field, seen + at, 0, words)
             )
         labels[own] = np.where(ids < 0, NONE, 2 * ids + 1)
-        if len(self.templates) >= MAX_TEMPLATES - RESERVED:
+        if len(self.templates) >= most:
             self.folded["templates"] += int((ids < 0).sum())
         if len(own) == len(rows):
             return numbers
@@ -195,23 +240,32 @@ class Labels(Slots):
         return spread
 
     def _read_values(self, name: str, texts: Texts, garbled: bool, firsts: list[First]) -> Indices:
-        known, values, filled = self._values.setdefault(name, {}), texts.tolist(), present(texts)
+        known, values = self._values.setdefault(name, {}), texts.tolist()
         labels = np.fromiter(map(known.get, values, repeat(NONE)), np.int32, len(values))
-        field = self.field(name)
-        seen = self._count(field, int(filled.sum()))
-        unknown = np.flatnonzero((labels == NONE) & filled)
-        if len(known) >= MAX_VALUES:
-            # Only a long value, which is known by its start, can still be found.
-            unknown = unknown[np.fromiter(map(len, texts[unknown]), int, len(unknown)) > _LONGEST]
-        before = np.cumsum(filled)[unknown].tolist() if len(unknown) else []
-        for row, earlier in zip(unknown.tolist(), before, strict=True):
+        unlabelled = np.flatnonzero(labels == NONE)
+        unknown = unlabelled[filled := present(texts[unlabelled])]
+        field, most = self.field(name), self._most(MAX_VALUES)
+        seen = self._count(field, len(values) - len(unlabelled) + len(unknown))
+        before = seen + unknown - np.cumsum(~filled)[filled]
+        dropped, may_be_severe = int(self.figures.rows["dropped"][field]), can_be_severe(name)
+        for row, earlier in zip(unknown.tolist(), before.tolist(), strict=True):
             value = values[row][:_LONGEST]
-            if value not in known and len(known) < MAX_VALUES:
-                distinct = len(known) + int(self.figures.rows["dropped"][field])
-                label = self._value(name, value, ERROR if garbled else severity(name, value))
+            if value in known:
+                labels[row] = known[value]
+            elif len(known) < most or (may_be_severe and severity(name, value) >= ERROR):
+                distinct = len(known) + dropped
+                labels[row] = self._value(name, value, ERROR if garbled else severity(name, value))
                 if not garbled:
-                    firsts.append(First(row, label, field, seen + earlier - 1, distinct))
-            labels[row] = known.get(value, NONE)
-        if len(known) >= MAX_VALUES:
-            self.folded["categories"] += int(((labels == NONE) & filled).sum())
+                    firsts.append(First(row, int(labels[row]), field, earlier, distinct))
+        if len(known) >= most:
+            self.folded["categories"] += int((labels[unknown] == NONE).sum())
         return labels
+
+
+@borrowing
+def _note_uses(figures: Structs, labels: Indices, seqs: Ints) -> None:
+    for row in range(len(labels)):
+        for column in range(labels.shape[1]):
+            if labels[row, column] != NONE:
+                own = figures[labels[row, column]]
+                own.count, own.last_seq, own.changed = own.count + 1, seqs[row], WHOLE

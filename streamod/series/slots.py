@@ -31,7 +31,7 @@ class Keys(Slots):
             slots = np.fromiter(map(self._names.ids.get, listed, repeat(NONE)), np.int32, count)
             for row in np.flatnonzero(slots == NONE).tolist():
                 slots[row] = self._names.id_of(listed[row] or _NO_KEY)
-        self._extend_to(len(self._names.texts))
+        self._extend_to(len(self))
         return slots
 
     def slot_of(self, key: str | None) -> int | None:
@@ -46,11 +46,13 @@ class Keys(Slots):
     def release_labels(self, labels: Ints) -> None:
         """Release each key's pairs with these labels."""
         for child in self._children:
-            if child.labelled:
-                rows = child.index.rows
-                child.release(np.flatnonzero(rows["live"] & np.isin(rows["label"], labels)))
+            if child.labelled and len(labels):
+                own = child.index.rows["label"][: len(child)]
+                child.release(np.flatnonzero(np.isin(own, labels)))
 
-    def release(self, ids: Ints) -> None:
-        super().release(ids)
-        for slot in ids.tolist():
-            self._names.put(slot, None)
+    def _renumber(self, places: Indices) -> None:
+        names = self._names
+        for slot in range(np.count_nonzero(places != NONE), len(places)):
+            if (place := int(places[slot])) != NONE:
+                names.put(place, names.texts[slot])
+            names.put(slot, None)

@@ -4,20 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from streamod.arrays import Flags, Indices, Ints
+from streamod.arrays import Indices, Ints
 from streamod.compiled import borrowing, inlined
 from streamod.storage.pools import Pools
-from streamod.storage.tables import PAGE, WHOLE, Arena, Structs, Table, row_type
+from streamod.storage.tables import WHOLE, Arena, Structs, Table, row_type
 
 NONE = -1
-# `next` is the owner's next pair or the next free row, plus one, so that zero ends a list.
+# `next` is the owner's next pair plus one, so that zero ends a list.
 _PAIR = row_type(owner="i4", label="i4", next="i4", live="?", count="i8")
 _OWNER = row_type(first="i4")
-_TOTALS = row_type(free="i8", length="i8", live="i8")
+# Rows are moved this many at a time, since NumPy copies them on the way.
+_MOVED = 1024
 
 
 class Slots:
-    """A slot's rows are zeros when it is given out. Releasing it releases all that it owns."""
+    """A slot's rows are zeros when it is given out. Releasing it releases all that it owns.
+
+    The last slots then move into the gaps, so that memory is given back. So keep no slot's number
+    from one batch to the next.
+    """
 
     def __init__(self, pools: Pools) -> None:
         self.pools = pools
@@ -45,21 +50,34 @@ class Slots:
 
     def size(self) -> int:
         """The bytes in use."""
-        pages = sum(arena.length for _, arena in self._arenas)
-        own = len(self) * sum(table.rows.itemsize for table in self._tables)
-        return own + PAGE * pages + sum(child.size() for child in self._children)
+        tables = [*self._tables, *(arena for _, arena in self._arenas)]
+        own = sum(table.length * table.rows.itemsize for table in tables)
+        return own + sum(child.size() for child in self._children)
 
     def release(self, ids: Ints) -> None:
+        if not len(ids):
+            return
+        places, kept = np.arange(len(self), dtype=np.int32), len(self) - len(ids)
+        places[ids] = NONE
+        gaps = np.flatnonzero(places[:kept] == NONE)
+        moving = kept + np.flatnonzero(places[kept:] != NONE)
+        places[moving] = gaps
         for child in self._children:
-            rows = child.index.rows
-            child.release(np.flatnonzero(rows["live"] & np.isin(rows["owner"], ids)))
+            child._follow_owners(places)
+        self._renumber(places)
         for table in self._tables:
-            table.clear(ids)
+            for at in range(0, len(gaps), _MOVED):
+                table.bytes[gaps[at : at + _MOVED]] = table.bytes[moving[at : at + _MOVED]]
+            table.rows["changed"][gaps], table.length = WHOLE, kept
         self.compact()
 
     def compact(self) -> None:
         for owners, arena in self._arenas:
             arena.compact(owners.rows)
+
+    def _renumber(self, places: Indices) -> None:
+        """Each slot is about to move to its place, or to be released if that is NONE."""
+        raise NotImplementedError
 
     def _extend_to(self, length: int) -> None:
         for table in self._tables:
@@ -74,12 +92,11 @@ class Pairs(Slots):
         self.labelled = labelled
         self.index = self.table(name, _PAIR)
         self.heads = owners.table(f"{name}.heads", _OWNER)
-        self._totals = self.pools.table(f"{name}.totals", _TOTALS, 1)
-        # Open addressing. An entry is checked against its row, so a stale one does no harm.
+        # Open addressing. An entry is checked against its row, so an undone one does no harm.
         self._hashed, self._entries = np.zeros(0, np.int32), 0
 
     def __len__(self) -> int:
-        return int(self._totals.rows["live"][0])
+        return self.index.length
 
     def find(self, owners: Indices, labels: Indices) -> tuple[Indices, Ints]:
         """For each [record, column]: its pair, and how often that has been seen by now.
@@ -88,14 +105,16 @@ class Pairs(Slots):
         """
         ids, counts = np.empty(labels.shape, np.int32), np.empty(labels.shape, np.int64)
         if labels.size:
-            self.index.reserve(self.index.length + labels.size)
+            length = len(self)
+            self.index.reserve(length + labels.size)
             if 2 * (self._entries + labels.size) > len(self._hashed):
-                self._entries = len(self)
-                self._hashed = np.zeros(4 << (len(self) + labels.size).bit_length(), np.int32)
-                _hash_all(self.index.rows, self._hashed)
-            state = self.index.rows, self.heads.rows, self._totals.rows, self._hashed
-            self._entries += _find(*state, owners.reshape(len(labels), -1), labels, ids, counts)
-            self._extend_to(int(self._totals.rows["length"][0]))
+                self._entries = length
+                self._hashed = np.zeros(4 << (length + labels.size).bit_length(), np.int32)
+                _hash_all(self.index.rows, length, self._hashed)
+            state = self.index.rows, length, self.heads.rows, self._hashed
+            if added := _find(*state, owners.reshape(len(labels), -1), labels, ids, counts):
+                self._entries += added
+                self._extend_to(length + added)
         return ids, counts
 
     def of(self, owner: int) -> list[int]:
@@ -106,22 +125,20 @@ class Pairs(Slots):
             next = int(self.index.rows["next"][next - 1])
         return ids[::-1]
 
-    def release(self, ids: Ints) -> None:
-        if len(ids):
-            gone = np.zeros(len(self.index.rows), bool)
-            gone[ids] = True
-            _unlink(
-                self.index.rows, self.heads.rows, np.unique(self.index.rows["owner"][ids]), gone
-            )
-            super().release(ids)
-            totals = self._totals.rows
-            self.index.rows["next"][ids] = np.r_[ids[1:] + 1, totals["free"]]
-            totals["free"], totals["changed"] = ids[0] + 1, WHOLE
-            totals["live"] -= len(ids)
+    def _follow_owners(self, places: Indices) -> None:
+        self.release(np.flatnonzero(places[self.index.rows["owner"][: len(self)]] == NONE))
+        rows = self.index.rows[: len(self)]
+        owners = places[rows["owner"]]
+        rows["changed"][owners != rows["owner"]] = WHOLE
+        rows["owner"], self._hashed = owners, np.zeros(0, np.int32)
+
+    def _renumber(self, places: Indices) -> None:
+        _relink(self.index.rows, self.heads.rows, places)
+        self._hashed = np.zeros(0, np.int32)
 
 
 @inlined
-def _place(rows: Structs, hashed: Indices, owner: int, label: int) -> int:
+def _place(rows: Structs, length: int, hashed: Indices, owner: int, label: int) -> int:
     """Where a pair is listed, or the empty place where it belongs."""
     # A new key's number is the next in order, so one label's places are near each other too.
     code = (np.uint64(label) << np.uint64(32) | np.uint64(owner >> 3)) + np.uint64(1)
@@ -129,50 +146,45 @@ def _place(rows: Structs, hashed: Indices, owner: int, label: int) -> int:
     mask = len(hashed) - 1
     place = (np.int64((code ^ code >> np.uint64(29)) >> np.uint64(24)) + (owner & 7)) & mask
     while hashed[place]:
-        row = rows[hashed[place] - 1]
-        if row.owner == owner and row.label == label and row.live:
+        id = hashed[place] - 1
+        if id < length and rows[id].owner == owner and rows[id].label == label:
             break
         place = (place + 1) & mask
     return int(place)
 
 
 @borrowing
-def _hash_all(rows: Structs, hashed: Indices) -> None:
-    for id in range(len(rows)):
-        if rows[id].live:
-            hashed[_place(rows, hashed, rows[id].owner, rows[id].label)] = id + 1
+def _hash_all(rows: Structs, length: int, hashed: Indices) -> None:
+    for id in range(length):
+        hashed[_place(rows, id, hashed, rows[id].owner, rows[id].label)] = id + 1
 
 
 @borrowing
 def _find(
     rows: Structs,
+    length: int,
     heads: Structs,
-    all_totals: Structs,
     hashed: Indices,
     owners: Indices,
     labels: Indices,
     ids: Indices,
     counts: Ints,
 ) -> int:
-    added, totals = 0, all_totals[0]
+    """Returns how many pairs were added to the `length` that there were."""
+    added = 0
     for record in range(len(labels)):
         for column in range(labels.shape[1]):
             owner, label = owners[record, min(column, owners.shape[1] - 1)], labels[record, column]
             if owner == NONE or label == NONE:
                 ids[record, column], counts[record, column] = NONE, 0
                 continue
-            place = _place(rows, hashed, owner, label)
+            place = _place(rows, length + added, hashed, owner, label)
             if not hashed[place]:
-                if totals.free:
-                    hashed[place], totals.free = totals.free, rows[totals.free - 1].next
-                else:
-                    totals.length += 1
-                    hashed[place] = totals.length
+                added += 1
+                hashed[place] = length + added
                 row, head = rows[hashed[place] - 1], heads[owner]
                 row.owner, row.label, row.live, row.next = owner, label, True, head.first
-                head.first, head.changed, totals.changed = hashed[place], WHOLE, WHOLE
-                totals.live += 1
-                added += 1
+                head.first, head.changed = hashed[place], WHOLE
             row = rows[hashed[place] - 1]
             row.count, row.changed = row.count + 1, WHOLE
             ids[record, column], counts[record, column] = hashed[place] - 1, row.count
@@ -180,15 +192,21 @@ def _find(
 
 
 @borrowing
-def _unlink(rows: Structs, heads: Structs, owners: Indices, gone: Flags) -> None:
-    for owner in owners:
-        before, next = 0, heads[owner].first
+def _relink(rows: Structs, heads: Structs, places: Indices) -> None:
+    """Make each owner's list skip the pairs that go, and name the others by their new places."""
+    for head in heads:
+        next = _staying(rows, head.first, places)
+        if head.first != (link := places[next - 1] + 1 if next else 0):
+            head.first, head.changed = link, WHOLE
         while next:
-            after = rows[next - 1].next
-            if not gone[next - 1]:
-                before = next
-            elif before:
-                rows[before - 1].next, rows[before - 1].changed = after, WHOLE
-            else:
-                heads[owner].first, heads[owner].changed = after, WHOLE
-            next = after
+            row = rows[next - 1]
+            next = _staying(rows, row.next, places)
+            if row.next != (link := places[next - 1] + 1 if next else 0):
+                row.next, row.changed = link, WHOLE
+
+
+@inlined
+def _staying(rows: Structs, next: int, places: Indices) -> int:
+    while next and places[next - 1] == NONE:
+        next = rows[next - 1].next
+    return next

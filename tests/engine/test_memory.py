@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from streamod.pipeline import Pipeline
+from streamod.series import memory
 from streamod.series.memory import KEYS_SHARE
 from streamod.settings import make_settings
 from support.engine import encoded, explaining, flagged, records, run
@@ -54,6 +55,39 @@ def test_what_is_really_held_stays_within_the_setting(rows):
         tracemalloc.stop()
     # Between two checks, a small budget can be overrun by a few megabytes.
     assert evictions and KEYS_SHARE * 4 < held / 2**20 < 20
+
+
+def all_widen():
+    return hosts(100, 100, fields=1) + hosts(100, 2, fields=300)
+
+
+def new_values():
+    return [{"host": "a"} | {f"n{n}": f"c{row}" for n in range(300)} for row in range(200)]
+
+
+def usual_values():
+    return [{"host": "a"} | {f"n{n}": f"c{row % 200}" for n in range(100)} for row in range(2000)]
+
+
+def numbers_then_messages():
+    names = np.tile([f"m{n}" for n in range(2000)], 12)
+    return hosts(10_000, 1, fields=1) + records(host=names, msg=["read 1 of 2 in 3 s"] * len(names))
+
+
+@pytest.mark.parametrize("rows", [all_widen, new_values, usual_values, numbers_then_messages])
+def test_the_peak_stays_near_the_budget_however_the_model_grows(rows):
+    data, pipeline, peak = encoded(rows()), Pipeline(make_settings(key="host", memory=100)), 0
+    for start in range(0, len(data), 2**14):
+        pipeline.feed(data[start : start + 2**14])
+        peak = max(
+            peak, sum(one.rows.nbytes for one in pipeline.state.engine.pools.tables.values())
+        )
+    assert 0.5 < peak / memory.budget(100, 1) < 1.25
+
+
+@pytest.mark.parametrize("megabytes", [512, 1024, 8192])
+def test_the_budget_leaves_room_for_the_program(megabytes):
+    assert megabytes / 4 < memory.budget(megabytes, 1) / 2**20 < megabytes - 300
 
 
 @pytest.mark.parametrize(("keys", "fields"), [(1000, 1), (100, 10)])

@@ -198,6 +198,27 @@ def test_free_text_does_not_hide_a_severe_message(rng, count):
     assert list(reasons([*searches, "journal is corrupt, giving up"])) == [count]
 
 
+def test_a_fatal_message_is_seen_among_more_errors_than_there_are_templates(rng):
+    noise = [f"{word(rng)} {word(rng)} failed {word(rng)}" for _ in range(THINNING - 1)]
+    messages = [*noise, *noise[::2], *(text[::-1] for text in noise[:4000]), "the journal is gone"]
+    outcome = judged(messages, level=["error"] * (len(messages) - 1) + ["fatal"])
+    assert "the journal is gone" in [why.value for why in outcome.outliers[-1].reasons]
+    # Explaining an outlier takes far longer than reading a line.
+    assert len(outcome.outliers) < 20
+
+
+def test_a_severe_value_is_seen_in_a_field_that_is_full(rng):
+    found = reasons(status=[*(word(rng) for _ in range(2 * MAX_VALUES)), "503"])
+    assert found[2 * MAX_VALUES].value == "503"
+
+
+def test_a_field_of_ever_new_values_does_not_delay_the_others(rng):
+    count = 30 * THINNING
+    zones = np.where(rng.random(count) < np.where(np.arange(count) < count - 500, 0.5, 0), "a", "b")
+    found = reasons(zone=zones.tolist(), path=[f"/{n}x" for n in range(count)])
+    assert min(found) > count - 500
+
+
 def test_severe_news_in_fields_that_are_seldom_there():
     messages, exceptions = [None] * 6000, [None] * 6000
     messages[3000] = "panic: runtime error: index out of range"

@@ -10,7 +10,9 @@ from support.events import word
 
 def matched(messages):
     templates = Templates(Pools())
-    return templates, templates.match(list(messages), np.arange(len(messages)))
+    return templates, templates.match(
+        list(messages), np.arange(len(messages)), np.zeros(len(messages), bool), 5000
+    )
 
 
 def mined(*messages):
