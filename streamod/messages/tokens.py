@@ -42,6 +42,7 @@ _CLASSES[list(b".-:$")] = _JOINER
 _CLASSES[list(b"/\\@")] = _PATH
 _SIZES = np.array(list(UNITS.values()))
 _DOT, _COMMA, _COLON, _MINUS, _ZERO, _SLASH, _BRACKET, _HASH_SIGN, _I, _D = b".,:-0/[#id"
+_EQUALS, _BLANK = b"= "
 _LOWER = 32
 _CEPTION, _ERROR = int.from_bytes(b"ception"), int.from_bytes(b"Error")
 # The first bytes of characters from U+0800 on, whose scripts put no space around a number.
@@ -51,13 +52,14 @@ _UNSPACED = 0xE0
 def joined(messages: list[str]) -> bytes:
     """The messages as `match` reads them: each ends with a zero byte."""
     text = "\0".join(messages)
-    if text.count("\0") >= len(messages):
-        text = "\0".join([message.replace("\0", " ") for message in messages])
     if not text.isascii():
         # Spaces that do not break, and accents written apart, make no other message.
         text = unicodedata.normalize("NFC", text).replace("\u00a0", " ")
+    raw = text.encode(errors="replace")
+    if len(raw) - np.count_nonzero(np.frombuffer(raw, np.uint8)) >= len(messages):
+        return joined([message.replace("\0", " ") for message in messages])
     # The padding lets a kernel look a few bytes ahead.
-    return (text + "\0" * 5).encode(errors="replace")
+    return raw + bytes(5)
 
 
 @cache
@@ -133,6 +135,8 @@ def _split(text: Bytes, at: int, lexicon: Ints, tokens: Ints, numbers: Floats) -
                 cue = BEFORE_ID
             if kind > ALARMING:
                 kind = STATE if kind == METHOD else PLAIN
+            elif kind == ALARMING and _counts_none(text, at):
+                kind, word = STATE, mixed(word, 0)
         elif _class(text, start) == _DIGIT:
             value, unit, grain, digits_end = _quantity(text, start, at, lexicon)
             whole = digits_end == at and grain == 1
@@ -195,6 +199,17 @@ def _token_end(text: Bytes, start: int) -> tuple[int, bool]:
         at += 1
     # The name of an exception says what happened. Other dotted names say where.
     return at, digits or path or (dotted and not _names_exception(text, start, at))
+
+
+@inlined
+def _counts_none(text: Bytes, at: int) -> bool:
+    """As after the word in "errors=0" or "expired: 0.", but not in "failed: 0 bytes read"."""
+    spaced = text[at] == _COLON and text[at + 1] == _BLANK
+    zero = at + 1 + spaced
+    if not (spaced or text[at] == _EQUALS) or text[zero] != _ZERO:
+        return False
+    after = zero + 1 + (text[zero + 1] == _DOT)
+    return _class(text, after) < _JOINER and not (spaced and text[zero + 1] == _BLANK)
 
 
 @inlined

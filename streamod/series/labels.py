@@ -248,15 +248,16 @@ class Labels(Slots):
         seen = self._count(field, len(values) - len(unlabelled) + len(unknown))
         before = seen + unknown - np.cumsum(~filled)[filled]
         dropped, may_be_severe = int(self.figures.rows["dropped"][field]), can_be_severe(name)
-        for row, earlier in zip(unknown.tolist(), before.tolist(), strict=True):
-            value = values[row][:_LONGEST]
-            if value in known:
-                labels[row] = known[value]
-            elif len(known) < most or (may_be_severe and severity(name, value) >= ERROR):
+        starts = [value[:_LONGEST] for value in texts[unknown].tolist()]
+        for at, value in enumerate(starts):
+            if len(known) >= most and not may_be_severe:
+                break
+            if value not in known and (len(known) < most or severity(name, value) >= ERROR):
                 distinct = len(known) + dropped
-                labels[row] = self._value(name, value, ERROR if garbled else severity(name, value))
+                label = self._value(name, value, ERROR if garbled else severity(name, value))
                 if not garbled:
-                    firsts.append(First(row, int(labels[row]), field, earlier, distinct))
+                    firsts.append(First(int(unknown[at]), label, field, int(before[at]), distinct))
+        labels[unknown] = np.fromiter(map(known.get, starts, repeat(NONE)), np.int32, len(starts))
         if len(known) >= most:
             self.folded["categories"] += int((labels[unknown] == NONE).sum())
         return labels

@@ -77,6 +77,21 @@ def test_numbers(message, values):
     assert numbers[:count, VALUE].tolist() == pytest.approx(values)
 
 
+@pytest.mark.parametrize(
+    ("message", "alarming"),
+    [
+        ("loaded: 2, expired: 0.", False),
+        ("sync errors=0 warnings=3", False),
+        ("sync errors=02", True),
+        ("sync error=0x1f", True),
+        ("sync error: 0.5", True),
+        ("read failed: 0 bytes", True),
+    ],
+)
+def test_a_count_of_none_is_not_alarming(message, alarming):
+    assert matched([message])[0][0].alarming == alarming
+
+
 def test_names_do_not_each_cost_a_search(monkeypatch):
     rng, searches, real = np.random.default_rng(0), [], module._as_template
     monkeypatch.setattr(module, "_as_template", lambda *args: searches.append(1) or real(*args))
