@@ -22,6 +22,8 @@ _ESCALATION = 4.0
 # An incident waits for the other keys' turn for at most so many seconds, or so many once a second
 # key has joined.
 _WAIT, _WAIT_WIDE = 5.0, 60.0
+# Logs take no turns, so an error waits for the time alone. Other keys' errors join it meanwhile.
+_NO_TURN = 2**62
 # A key joins an incident on its subject within so many usual gaps of the last, or a calm.
 _SPREAD_GAPS = 3
 _MOST_OPEN_ON_A_KEY = 8
@@ -67,6 +69,7 @@ class Grouper:
             outcome,
             int(batch.rows.seqs[0]),
         )
+        self._worded: tuple[list[int], Outlier | None] = [], None
         self._ticks = np.ascontiguousarray(batch.moments["tick"])
         if len(found):
             columns = (found[name].tolist() for name in ("kind", "flags", "score", "calm"))
@@ -188,7 +191,8 @@ class Grouper:
         if key not in home.keys:
             home.keys[key], home.joined_at = (now, -group[0].score), now
             if not home.opening:
-                home.due_at = home.opened_at + (_WAIT_WIDE if len(home.keys) > 1 else _WAIT)
+                spreading = len(home.keys) > 1 and home.due_seq != _NO_TURN
+                home.due_at = home.opened_at + (_WAIT_WIDE if spreading else _WAIT)
                 if len(home.keys) == 1 or (now == home.opened_at and lead.score > home.worst_score):
                     self._unworded[home, "lead"] = [one.at for one in group]
         for one in unplaced:
@@ -203,9 +207,11 @@ class Grouper:
         return home, group
 
     def _is_symptom(self, one: _Found) -> bool:
-        """A fault changes the rate and the mix of a key's harmless records too."""
-        harmless = one.kind == findings.SHARE and not self._explainer.is_severe(one.at)
-        return harmless or one.kind in (findings.RATE, findings.MISSING)
+        """A fault changes the rate, the mix and the pace of a key's harmless records too."""
+        in_message = one.kind == findings.AVERAGE and self._explainer.found["place"][one.at]
+        drifting = one.kind == findings.SHARE or in_message
+        harmless = drifting and not self._explainer.is_severe(one.at)
+        return bool(harmless) or one.kind in (findings.RATE, findings.MISSING)
 
     def _spread_to(
         self, lead: _Found, key: str | None, muted: bool, row: int, now: float, gap: float
@@ -217,6 +223,10 @@ class Grouper:
         # One that was sent for a single key may have been silenced for that key.
         if joinable := [one for one in recent if one.wide or not one.opening]:
             return joinable[-1]
+        error = lead.kind in (findings.ERROR, findings.NEW) and key is not None
+        waiting = (one for one in self.open if one.due_seq == _NO_TURN and not one.opening)
+        if error and (home := next((one for one in waiting if one.muted == muted), None)):
+            return home
         batch, seq = self._explainer.batch, self._first_seq + row
         moment, place = batch.moments[row], self._explainer.place
         name = name_of(
@@ -224,7 +234,7 @@ class Grouper:
         )
         fault = fault_of(lead.subject, float(moment["stamp"]))
         waits = moment["keys"] > 1 and key is not None and not self._explainer.is_elsewhere(lead.at)
-        due_seq = seq + 1 + int(moment["round_left"]) * bool(waits)
+        due_seq = _NO_TURN if waits and error else seq + 1 + int(moment["round_left"]) * bool(waits)
         incident = Open(name, fault, muted, now, seq, due_seq, now + _WAIT, wide=bool(recent))
         self.open.append(incident)
         self._next_seq = min(self._next_seq, due_seq)
@@ -281,7 +291,10 @@ class Grouper:
 
     def _word(self, incident: Open, which: str) -> Outlier:
         if group := self._unworded.pop((incident, which), None):
-            setattr(incident, which, self._explainer.outlier(group))
+            # The lead is often the worst too, and wording is slow.
+            if group != self._worded[0]:
+                self._worded = group, self._explainer.outlier(group)
+            setattr(incident, which, self._worded[1])
         outlier: Outlier = getattr(incident, which)
         return outlier
 

@@ -152,3 +152,25 @@ def test_a_trickle_of_errors_that_shows_late_does_not_hide_their_flood(rng):
     trickle, flood = lambda t: (t > 60) & (np.arange(len(t)) % 400 == 0), share(rng, 0.3, 600, 660)
     found = openings(*log(rng, 900, 0.1, *((one, "error", "got 7") for one in (trickle, flood))))
     assert [when // 60 for when, _ in found] == [1, 10]
+
+
+def test_errors_that_begin_together_in_several_logs_are_one_page(rng):
+    t = np.arange(0, HOUR, 0.1)
+    messages, levels = np.array(chatter(len(t), rng), object), np.full(len(t), "info", object)
+    files = np.resize(["db", "app", "web"], len(t))
+    # The rows are those of db, app, web and then web again, much later.
+    failures = {18_000: "shutting down", 18_010: "no database", 18_020: "bad gateway"}
+    for row, message in (failures | {19_001: "disk is full"}).items():
+        messages[row], levels[row] = message, "error"
+    found = judged(messages, START + t, level=levels, file=files, settings={"key": "file"})
+    assert [one.keys for _, one in openings(found, t)] == [["db", "app", "web"], ["web"]]
+
+
+def test_slower_requests_during_an_outage_are_no_second_page(rng):
+    t = np.arange(6000) / 5
+    took = rng.lognormal(np.log(19), 0.2, 6000) * np.where(t < 800, 1, 53 / 19)
+    failing = (t >= 700) & (t % 10 == 0)
+    messages = np.where(failing, "cache refused", [f"query took {ms:.0f} ms" for ms in took])
+    outcome = judged(messages, START + t)
+    assert [when for when, _ in openings(outcome, t)] == [700]
+    assert "average" in {one.reasons[0].kind for one in outcome.outliers}
