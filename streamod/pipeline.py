@@ -1,11 +1,12 @@
 """One stream from bytes to alerts: standard input, a list of files or a Kafka partition."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
 from msgspec import Struct
 
-from streamod import facts
+from streamod import facts, threads
 from streamod.engine import Engine, EngineState
 from streamod.outcome import Health, Incident, KeyFacts, Outcome
 from streamod.parsing.reader import Parsed, Reader
@@ -16,6 +17,7 @@ from streamod.settings import Settings
 HOLD_SECONDS = 0.3
 # It waits this long if more is sure to come, as from a writer that flushes in blocks.
 _UNFINISHED_SECONDS = 5.0
+_PIECE = 2**20
 
 
 class PipelineState(Struct):
@@ -54,6 +56,14 @@ class Pipeline:
     def feed(self, data: bytes) -> Outcome:
         """Take the next bytes of the input, cut anywhere."""
         return self.feed_parsed(self.state.reader.feed(data, self.settings))
+
+    def feed_much(self, data: bytes) -> Iterator[Outcome]:
+        """As `feed`, in pieces. Another core reads each while the one before is judged.
+
+        The state is whole only once all have been taken.
+        """
+        pieces = (self._read(data[at : at + _PIECE]) for at in range(0, len(data), _PIECE))
+        return map(self.feed_parsed, threads.ahead(pieces) if len(data) > _PIECE else pieces)
 
     def feed_messages(
         self, values: Sequence[bytes], keys: Sequence[bytes | None], offsets: Sequence[int]
@@ -103,3 +113,9 @@ class Pipeline:
         outcome.rejections, outcome.values = parsed.rejections, parsed.values
         outcome.notes[:0] = parsed.notes
         return outcome
+
+    def _read(self, data: bytes) -> Parsed:
+        """With the first batch's columns made. There is seldom a second."""
+        parsed = self.state.reader.feed(data, self.settings)
+        parsed.batches = chain(list(islice(parsed.batches, 1)), parsed.batches)
+        return parsed

@@ -67,7 +67,7 @@ class Stream:
                 outcome.rejections += event.rejections
                 yield outcome
             case Chunk():
-                yield self.pipeline.feed(event.data)
+                yield from self.pipeline.feed_much(event.data)
             case Sampled():
                 yield (outcome := self.pipeline.feed_parsed(event.parsed))
                 if not outcome.records:

@@ -8,7 +8,7 @@ from streamod.detectors.calibration import SCORE_UNITS
 from streamod.detectors.findings import MEASURED, ONGOING, Findings
 from streamod.detectors.protocol import Batch, Scope, Step
 from streamod.portable import log
-from streamod.storage.tables import Structs, row_type
+from streamod.storage.tables import Structs
 
 # Thresholds grow by this with each factor of e in the number of keys.
 _EACH_FOLD = 0.09
@@ -17,14 +17,12 @@ _MARGIN = 0.45
 # They rise by at most this factor for each key, so that a wild spell does not blind one key.
 _MOST_LIFT = 2.5
 
-_BUDGET = row_type(**calibration.SINGLE)
-
 
 class Budget:
     """Lowers the scores of the detectors before it."""
 
     def __init__(self, scope: Scope) -> None:
-        self._budget = scope.pools.table("budget", _BUDGET, 1)
+        self._budget = scope.pools.table("budget", calibration.THRESHOLD, 1)
 
     def judge(self, batch: Batch, out: Findings) -> None:
         out.sort()
@@ -51,5 +49,5 @@ def _judge(budgets: Structs, moments: Structs, out: Findings) -> None:
                 finding.score /= lift
             at += 1
         calibration.calibrated(
-            budget, SCORE_UNITS * onset, moments[row].tick, SCORE_UNITS, _MARGIN, True
+            budget, SCORE_UNITS * onset, moments[row].tick, SCORE_UNITS, _MARGIN, onset >= 0
         )

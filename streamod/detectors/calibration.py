@@ -13,7 +13,7 @@ from streamod.arrays import Bytes, Floats
 from streamod.compiled import borrowing, inlined, stack_bytes
 from streamod.portable import exp, log
 from streamod.series.clock import DAY
-from streamod.storage.tables import WHOLE, Row
+from streamod.storage.tables import WHOLE, Row, row_type
 
 BLOCKS = 128
 # How much of the past counts as normal, unless --window says otherwise.
@@ -58,8 +58,9 @@ def peak_fields(count: int) -> dict[str, Any]:
     return {"peaks": ("u1", (BLOCKS, count))}
 
 
-# The fields of a row that has one quantity, for `calibrated`.
+# A row that has one quantity, for `calibrated`. It is known well enough after so many blocks.
 SINGLE = calibration_fields(1) | peak_fields(1)
+THRESHOLD, RIPE = row_type(**SINGLE), 3
 
 
 @inlined

@@ -69,12 +69,11 @@ def _judge(
             track, value = tracks[numbers.pairs[row, column]], numbers.values[row, column]
             first = numbers.counts[row, column] == 1
             increase = np.nan if first else value - track.last
-            restarted = increase < 0 and 0 <= value <= track.last / 2
+            # With no branch, since a gauge rises and falls at random.
+            restarted = (increase < 0) & (value >= 0) & (value <= track.last / 2)
+            dipped = ((increase < 0) | (value < 0)) > restarted
             track.rises += increase > 0
-            if restarted:
-                track.needed += _RISES_A_RESTART
-            elif increase < 0 or value < 0:
-                track.needed += _RISES_A_DIP
+            track.needed += _RISES_A_RESTART * restarted + _RISES_A_DIP * dipped
             # It takes more to become a counter than to stay one.
             enough = track.rises * (1 + track.counting) >= _RISES + track.needed
             track.counting = enough if declared[column] == _UNDECLARED else declared[column]
@@ -87,8 +86,7 @@ def _judge(
                 numbers.values[row, column] = increase / steps if known else np.nan
                 if restarted:
                     _restart(track, row, moment, numbers.labels[column], out)
-            if first or restarted:
-                track.run_began = moment.now
+            track.run_began = moment.now if first | restarted else track.run_began
             track.last, track.last_time, track.changed = value, moment.now, WHOLE
 
 

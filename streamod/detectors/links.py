@@ -25,7 +25,7 @@ _MARGIN = 2.0
 # A fit takes this many records for each field, and its cost grows with the square of their number.
 _RECORDS_A_FIELD, _MAX_FIELDS, _MEMORY, _SLIDE = 64, 64, 4096, 256
 
-_KEY = row_type(**joint.FIELDS, **calibration.SINGLE, linked="?")
+_KEY = row_type(**joint.FIELDS, linked="?")
 # After the labels, a block has these rows, then the covariance and each field's weights.
 _MEAN, _SPREAD, _GAP_SPREAD, _MATRICES = range(1, 5)
 
@@ -33,6 +33,7 @@ _MEAN, _SPREAD, _GAP_SPREAD, _MATRICES = range(1, 5)
 class Links:
     def __init__(self, scope: Scope) -> None:
         self._keys = scope.keys.table("links", _KEY)
+        self._thresholds = scope.keys.table("links.thresholds", calibration.THRESHOLD)
         self._arena = scope.keys.arena("links.blocks", self._keys)
 
     def judge(self, batch: Batch, out: Findings) -> None:
@@ -47,16 +48,30 @@ class Links:
         arguments = self._arguments(batch, out, 0)
         call, key = partial(specialized(_judge, *arguments), *arguments), self._keys.rows[0]
         settled = len(batch.names) < 2 or (key["width"] and not key["misfits"])
-        return Step(call, [self._keys.rows, self._arena.rows], 2**62 if settled else key["left"])
+        return Step(
+            call,
+            [self._keys.rows, self._thresholds.rows, self._arena.rows],
+            2**62 if settled else key["left"],
+        )
 
     def _arguments(self, batch: Batch, out: Findings, row: int) -> tuple[Any, ...]:
         arena, room = self._arena, np.empty((2, _MAX_FIELDS))
         views = arena.numbers(np.float64), arena.numbers(np.int32), arena.marks
-        return self._keys.rows, *views, room, batch.moments, batch.numbers, out, row
+        return (
+            self._keys.rows,
+            self._thresholds.rows,
+            *views,
+            room,
+            batch.moments,
+            batch.numbers,
+            out,
+            row,
+        )
 
     def _begin(self, batch: Batch, row: int) -> None:
         slot, labels = batch.moments["slot"][row], joint.labels_of(batch.numbers, row)[:_MAX_FIELDS]
         self._keys.clear(slot)
+        self._thresholds.clear(slot)
         key, width = self._keys.rows[slot], len(labels)
         block = self._arena.allocate(key, 8 * width * (_MATRICES + 2 * width))
         block.view(np.int32)[:width] = labels
@@ -67,6 +82,7 @@ class Links:
 @borrowing
 def _judge(
     keys: Structs,
+    thresholds: Structs,
     doubles: Floats,
     integers: Indices,
     marks: Masks,
@@ -96,7 +112,8 @@ def _judge(
         labels = integers[2 * at : 2 * at + width]
         if not joint.gather(key, labels, numbers, row, values):
             continue
-        score = _score(key, block, labels, room, row, moment, out) if key.linked else 0.0
+        threshold = thresholds[moment.slot]
+        score = _score(key, threshold, block, labels, room, row, moment, out) if key.linked else 0.0
         if key.fault_records and moment.now - key.fault_began > PATIENCE:
             key.count, key.linked, key.fault_records = 1, False, 0
         if score < 1 and (key.count < _MEMORY or key.count % 4 == 0):
@@ -155,7 +172,14 @@ def _fit(block: Floats) -> bool:
 
 @inlined
 def _score(
-    key: Row, block: Floats, labels: Indices, room: Floats, row: int, moment: Row, out: Findings
+    key: Row,
+    threshold: Row,
+    block: Floats,
+    labels: Indices,
+    room: Floats,
+    row: int,
+    moment: Row,
+    out: Findings,
 ) -> float:
     width, values, gaps, worst = key.width, room[0], room[1], 0.0
     for one in range(width):
@@ -170,8 +194,8 @@ def _score(
                 gaps[one] += weights[other] * (values[other] - block[_MEAN, other])
             worst = max(worst, abs(gaps[one]) / block[_GAP_SPREAD, one])
     age, onset = moment.now - key.began, key.fault_records < 3
-    score = calibration.calibrated(key, worst, age, _LEAST, _MARGIN, onset)
-    if key.blocks < 3:
+    score = calibration.calibrated(threshold, worst, age, _LEAST, _MARGIN, onset)
+    if threshold.blocks < calibration.RIPE:
         return 0.0
     joint.follow_fault(key, score > (HOLD if key.fault_records else 1), moment.now)
     for one in range(width if score > HOLD * min(out.caution, 1.0) else 0):

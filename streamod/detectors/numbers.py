@@ -24,7 +24,7 @@ from streamod.outcome import SeriesFacts
 from streamod.portable import exp, log, lot
 from streamod.series.clock import SAMPLED
 from streamod.storage.slots import NONE
-from streamod.storage.tables import Row, Structs, row_type
+from streamod.storage.tables import WHOLE, Row, Structs, row_type
 
 # What the other fields count for beside the worst. No score counts for more than the second.
 _OTHERS, _LOUD = 0.42, 3.3
@@ -47,7 +47,7 @@ _FAR, _FAR_FLOOR, _RARE = 50.0, 0.01, 0.01
 # With fewer records than this, nothing can be called normal.
 FEWEST_JUDGED = 8
 
-_TOGETHER = row_type(**calibration.SINGLE, last="f8", strangeness="f8", blips="f8", blipped="f8")
+_TOGETHER = row_type(last="f8", strangeness="f8", blips="f8", blipped="f8")
 
 
 class NumberFields:
@@ -57,6 +57,7 @@ class NumberFields:
         self._newcomers = scope.fields.table("newcomers", peers.NEWCOMER)
         self._suspects = scope.fields.table("suspects", suspects.SUSPECT)
         self._together = scope.keys.table("together", _TOGETHER)
+        self._thresholds = scope.keys.table("together.thresholds", calibration.THRESHOLD)
         self._fleets = scope.labels.table("fleets", peers.FLEET)
 
     def judge(self, batch: Batch, out: Findings) -> None:
@@ -68,7 +69,7 @@ class NumberFields:
     def step(self, batch: Batch, out: Findings) -> Step:
         arguments = self._arguments(batch, out)
         call = partial(specialized(_judge, *arguments), *arguments)
-        return Step(call, [self._series.rows, self._together.rows])
+        return Step(call, [self._series.rows, self._together.rows, self._thresholds.rows])
 
     def facts(self, slot: int) -> list[SeriesFacts]:
         """Where each of a key's series stands."""
@@ -83,7 +84,14 @@ class NumberFields:
         return facts
 
     def _arguments(self, batch: Batch, out: Findings) -> tuple[Any, ...]:
-        tables = self._series, self._newcomers, self._suspects, self._together, self._fleets
+        tables = (
+            self._series,
+            self._newcomers,
+            self._suspects,
+            self._together,
+            self._thresholds,
+            self._fleets,
+        )
         scores = np.empty(len(batch.names))
         state = [table.rows for table in tables]
         settings = self._scope.settings
@@ -123,6 +131,7 @@ def _judge(
     newcomers: Structs,
     all_suspects: Structs,
     together: Structs,
+    thresholds: Structs,
     fleets: Structs,
     seconds: float,
     records: float,
@@ -137,7 +146,7 @@ def _judge(
         moment = moments[row]
         horizon, in_fleet = seconds or records * moment.gap, moment.keys >= peers.FEWEST_KEYS
         strange, turn = 0.0, lot(moment.count)
-        worst, fields, ongoing, newly_out, adopted = 0.0, 0, False, False, False
+        worst, worst_id, fields, adopted = 0.0, 0, 0, False
         for column in range(len(scores)):
             fields += numbers.values[row, column] == numbers.values[row, column]
         for column in range(len(scores)):
@@ -175,14 +184,17 @@ def _judge(
                 strange += log(1 + _RANK_GAIN * min(own.strangeness, 1e9))
             adopted |= own.adopted
             if scores[column] > worst:
-                worst, ongoing = scores[column], faults.is_ongoing(own)
-                newly_out = own.occasions * fields <= _FIRST_FAULTS and moment.gap < SAMPLED
+                worst, worst_id = scores[column], id
         score = size = worst
         if fields > 1 and worst:
+            leader = all_series[worst_id]
+            newly_out = leader.occasions * fields <= _FIRST_FAULTS and moment.gap < SAMPLED
             # Where there is no time, the neighbours weigh a record's fields together.
             size = _with_others(scores, worst) if moment.stamp == moment.stamp else worst
             key, least = together[moment.slot], 1 + _EACH_FOLD * log(fields)
-            score = _among_blips(key, size, moment.now, ongoing)
+            score = _among_blips(
+                key, thresholds[moment.slot], size, moment.now, faults.is_ongoing(leader)
+            )
             score = min(size / least, max(score, worst / _TRUSTED if newly_out else 0.0))
             key.strangeness += _RANK_RATE * (strange / (1 + fields * _RANK_USUAL) - key.strangeness)
             # Independent records are ranked by their neighbours, which this must not drown.
@@ -214,12 +226,12 @@ def _with_others(scores: Floats, worst: float) -> float:
 
 
 @inlined
-def _among_blips(key: Row, size: float, now: float, ongoing: bool) -> float:
+def _among_blips(key: Row, threshold: Row, size: float, now: float, ongoing: bool) -> float:
     """A spiky server has a blip in some field on most days. A fault lasts."""
-    last, key.last = key.last, size
+    last, key.last, key.changed = key.last, size, WHOLE
     lasting = max(np.sqrt(min(last / size, 1.0)), _BLIP) if size else 1.0
     rare = calibration.calibrated(
-        key, SCORE_UNITS * lasting * size, now, SCORE_UNITS * _LEAST, _MARGIN, not ongoing
+        threshold, SCORE_UNITS * lasting * size, now, SCORE_UNITS * _LEAST, _MARGIN, not ongoing
     )
     if size > HOLD:
         blips = key.blips * exp((key.blipped - now) / calibration.HORIZON)

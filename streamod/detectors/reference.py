@@ -12,6 +12,7 @@ import numpy as np
 
 from streamod.arrays import Bytes, Floats, Indices, Ints, Singles
 from streamod.compiled import borrowing, inlined, kernel
+from streamod.detectors.findings import NEAREST
 from streamod.factors import factors, pruning
 from streamod.factors.arrivals import influence_ratio
 from streamod.factors.graph import Graph
@@ -64,6 +65,11 @@ class Reference(NamedTuple):
 
 
 class Room(NamedTuple):
+    # The record to be measured, and the values of the normal records nearest to it.
+    values: Floats
+    usual: Floats
+    # One zero, as the first child of a tree's root.
+    root: Ints
     point: Singles
     indices: Indices
     squares: Singles
@@ -72,7 +78,8 @@ class Room(NamedTuple):
 
 def make_room(width: int) -> Room:
     found = np.empty(SAMPLE, np.int32), np.empty(SAMPLE, np.float32)
-    return Room(np.empty(width, np.float32), *found, make_scratch(SAMPLE, 1))
+    values = np.empty(width), np.empty((NEAREST, width)), np.zeros(1, np.int64)
+    return Room(*values, np.empty(width, np.float32), *found, make_scratch(SAMPLE, 1))
 
 
 def fit(values: Singles, key: Row, settings: Detection) -> Bytes:
@@ -131,10 +138,7 @@ def _fit_pruning(graph: Graph, key: Row, settings: Detection) -> tuple[Singles, 
 def unpack(
     key: Row, width: int, singles: Singles, integers: Indices, root: Ints, at: int
 ) -> Reference:
-    """`singles` and `integers` are the same memory, in which the reference begins `at`.
-
-    `root` holds one zero.
-    """
+    """`singles` and `integers` are the same memory, in which the reference begins `at`."""
     count, leaf = (key.size + LANES - 1) // LANES, width * LANES
     leaves_at = at + 3 * width
     boxes_at = leaves_at + count * leaf
@@ -158,14 +162,14 @@ def unpack(
 
 
 @borrowing
-def measure(key: Row, reference: Reference, values: Floats, room: Room) -> tuple[float, float]:
+def measure(key: Row, reference: Reference, room: Room) -> tuple[float, float]:
     """The mean distance to the neighbours over the usual one, and INFLOF, which is 0 if pruned.
 
     Within a cluster, the centre stands for the neighbours.
     """
     point = room.point[: reference.fields.shape[1]]
     for at in range(len(point)):
-        point[at] = _coordinate(reference.fields, at, values[at])
+        point[at] = _coordinate(reference.fields, at, room.values[at])
     cluster, distance = pruning.nearest_centre(reference.centres, point, room.squares)
     if distance < reference.reaches[cluster]:
         return float((distance + _SLACK) / key.usual_distance), 0.0
@@ -183,9 +187,9 @@ def measure(key: Row, reference: Reference, values: Floats, room: Room) -> tuple
 
 
 @borrowing
-def usual_values(reference: Reference, room: Room, out: Floats) -> None:
-    """Write the values of the records nearest to the one just measured, as [record, field]."""
-    tree, fields, count = reference.tree, reference.fields, len(out)
+def find_usual(reference: Reference, room: Room) -> None:
+    """For the record that was just measured."""
+    tree, fields, count = reference.tree, reference.fields, NEAREST
     point, indices = room.point[: fields.shape[1]], room.indices[:count]
     nearest(tree, point, np.int64(-1), indices, room.squares[:count], room.scratch)
     for leaf in range(len(tree.leaves)):
@@ -194,7 +198,7 @@ def usual_values(reference: Reference, room: Room, out: Floats) -> None:
                 for at in range(len(point) * (tree.indices[leaf, lane] == indices[rank])):
                     size = np.float64(tree.leaves[leaf, at, lane]) / (fields[WEIGHT, at] or 1.0)
                     deviation = size * exp(log(max(abs(size), 1e-30)) / 3) * fields[UNIT, at]
-                    out[rank, at] = fields[CENTRE, at] + deviation
+                    room.usual[rank, at] = fields[CENTRE, at] + deviation
 
 
 @inlined

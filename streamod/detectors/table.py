@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamod.arrays import Floats, Indices, Ints, Singles
+from streamod.arrays import Floats, Indices, Singles
 from streamod.compiled import borrowing
 from streamod.detectors import reference
 from streamod.detectors.calibration import threshold_of
@@ -31,7 +31,7 @@ def score_table(values: Floats, settings: Detection) -> Floats:
     packed = reference.fit(sample, keys[0], settings)
     if len(packed):
         found, room = np.empty((3, len(points))), reference.make_room(points.shape[1])
-        views = packed.view(np.float32), packed.view(np.int32), np.zeros(1, np.int64)
+        views = packed.view(np.float32), packed.view(np.int32)
         _measure(keys, *views, points, room, found)
         for sizes, least in ((found[0], LEAST_DISTANCE), (found[1], LEAST_FACTOR)):
             np.maximum(scores, sizes / threshold_of(sizes[order], least, MARGIN), out=scores)
@@ -45,12 +45,13 @@ def _measure(
     keys: Structs,
     singles: Singles,
     integers: Indices,
-    root: Ints,
     points: Floats,
     room: Room,
     found: Floats,
 ) -> None:
-    trees = reference.unpack(keys[0], points.shape[1], singles, integers, root, 0)
+    normal = reference.unpack(keys[0], points.shape[1], singles, integers, room.root, 0)
     for row in range(len(points)):
-        found[0, row], found[1, row] = reference.measure(keys[0], trees, points[row], room)
+        for at in range(points.shape[1]):
+            room.values[at] = points[row, at]
+        found[0, row], found[1, row] = reference.measure(keys[0], normal, room)
         found[2, row] = ordinary_rank(found[0, row])

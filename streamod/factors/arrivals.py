@@ -13,9 +13,9 @@ from streamod.compiled import inlined, kernel
 from streamod.factors.graph import Graph
 from streamod.neighbors import Neighbors, Tree, make_scratch
 from streamod.neighbors.batch import search_cost
-from streamod.neighbors.threads import in_parallel
 from streamod.neighbors.tree import Points
 from streamod.neighbors.within import lay_out_reach, reaching
+from streamod.threads import in_parallel
 
 
 class Densities(NamedTuple):

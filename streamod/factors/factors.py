@@ -12,8 +12,8 @@ from streamod.compiled import inlined, kernel
 from streamod.factors.graph import Graph
 from streamod.neighbors import Neighbors
 from streamod.neighbors.lanes import make_key
-from streamod.neighbors.threads import in_parallel
 from streamod.neighbors.tree import NOBODY
+from streamod.threads import in_parallel
 
 
 def fnod(graph: Graph, found: Neighbors, wanted: Flags) -> Floats:

@@ -9,11 +9,11 @@ from streamod.compiled import borrowing
 from streamod.neighbors.dense import scan_rows
 from streamod.neighbors.lanes import LANES
 from streamod.neighbors.query import Scratch, make_scratch, nearest
-from streamod.neighbors.threads import in_parallel
 from streamod.neighbors.tree import NOBODY, Points, Tree
+from streamod.threads import in_parallel
 
-# The dense scan takes over from this many columns, if trial searches visit this share of leaves.
-_DENSE_WIDTH = 10
+# The dense scan takes over from this many columns and leaves, if trial searches visit this share.
+_DENSE_WIDTH, _DENSE_LEAVES = 10, 17
 _DENSE_SHARE = 0.3
 _TRIALS = 8
 
@@ -60,7 +60,7 @@ def search_cost(tree: Tree, k: int) -> int:
 def _search(tree: Tree, queries: Points, rows: Indices, own: bool, found: Neighbors) -> None:
     leaf_count, width, _ = tree.leaves.shape
     work = _walk_rows
-    if width >= _DENSE_WIDTH and len(rows) >= _TRIALS * LANES:
+    if width >= _DENSE_WIDTH and leaf_count >= _DENSE_LEAVES and len(rows) >= _TRIALS * LANES:
         trials = rows[len(rows) // (2 * _TRIALS) :: len(rows) // _TRIALS].copy()
         visited = _walk_rows(tree, queries, trials, own, found, 0, len(trials))
         if visited > _DENSE_SHARE * leaf_count * len(trials):

@@ -77,7 +77,7 @@ def test_each_of_several_files_keeps_its_place_and_its_header(write, state):
 
 @pytest.mark.parametrize("chunks", [1, 2, 9, 11])
 def test_stop_partway_through_files_changes_no_score(write, state, monkeypatch, chunks):
-    monkeypatch.setattr(files.source, "CHUNK_BYTES", 4099)
+    monkeypatch.setattr(files.source, "_MOST_READ", 4099)
     paths = write("a", CSV), write("b", gzip.compress(JSON))
 
     class Stopper(Collector):

@@ -70,3 +70,14 @@ def test_units_do_not_matter(seed):
         for unit in (1, 2.0**40)
     )
     np.testing.assert_allclose(scaled.scores, plain.scores, rtol=1e-4)
+
+
+def test_reading_ahead_changes_nothing(rng, monkeypatch):
+    monkeypatch.setattr("streamod.pipeline._PIECE", 9973)
+    rows = unruly(rng)
+    pipeline = Pipeline(make_settings(key="host"), explains=True)
+    pieces = list(pipeline.feed_much(encoded(rows)))
+    ahead, whole = merged([*pieces, pipeline.end_input(), pipeline.finish()]), run(rows, key="host")
+    assert len(pieces) > 20
+    assert (ahead.incidents, ahead.outliers) == (whole.incidents, whole.outliers)
+    np.testing.assert_array_equal(ahead.scores, whole.scores)

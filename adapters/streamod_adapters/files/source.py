@@ -28,6 +28,8 @@ log = logging.getLogger("streamod")
 
 # Files of earlier runs that are remembered, beyond those that this run names.
 _MAX_MARKS = 1000
+# Enough pieces that reading and judging overlap for most of the time.
+_MOST_READ = 6 * CHUNK_BYTES
 
 
 class FileSource:
@@ -92,7 +94,7 @@ class FileSource:
 
     def _read(self, source: Input) -> Iterator[Event | None]:
         mark = (yield from self._resume(source)) if self._resumable and source.regular else None
-        chunk = source.read(CHUNK_BYTES)
+        chunk = source.read(_MOST_READ)
         if mark and mark.ended and chunk is None:
             log.info("%s has nothing new since the saved state", _label(source.path))
             return
@@ -109,7 +111,7 @@ class FileSource:
                 yield Quiet(None)
             else:
                 yield None
-            chunk = source.read(CHUNK_BYTES)
+            chunk = source.read(_MOST_READ)
         if source.damage:
             log.warning("%s %s. What came before that was read", _label(source.path), source.damage)
         yield FileEnded(whole=not source.damage)

@@ -1,12 +1,15 @@
-"""Runs a kernel over a range of rows on all cores.
+"""Work on several cores. Kernels release the GIL, so threads will do.
 
 Numba's own `parallel=True` aborts when two threads use it and hangs in a forked child.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 # Waking a thread costs about as much as this many simple steps.
 _WORTH_A_THREAD = 300_000
@@ -33,6 +36,17 @@ def in_parallel(work: Callable[..., object], rows: int, row_cost: int, *argument
             helper.result()
 
 
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, of which none is None. Each is made while the one before is in use."""
+    item = next(items, None)
+    while item is not None:
+        following = _pool(os.getpid()).submit(next, items, None)
+        try:
+            yield item
+        finally:
+            item = following.result()
+
+
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -40,4 +54,4 @@ def _cores() -> int:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool for each process, since a forked child inherits none of the threads."""
-    return ThreadPoolExecutor(_cores(), thread_name_prefix="streamod-search")
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="streamod-work")
