@@ -41,7 +41,9 @@ def borrowing(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A small helper that allocates nothing and that only kernels call. Each gets its own copy."""
-    return _declare(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    return cast(
+        Function, _compiler(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    )
 
 
 def specialized(function: Function, *arguments: object) -> Function:
@@ -101,9 +103,14 @@ def can_save() -> bool:
     return _writable(CACHE)
 
 
-def _declare(function: Function, **options: bool) -> Function:
+def _compiler(function: object, **options: bool) -> Any:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     compiled.targetoptions.update(options)
+    return compiled
+
+
+def _declare(function: Function, **options: bool) -> Function:
+    compiled = _compiler(function, **options)
     # Numba does not notice a change to a callee or a constant in another file, so each version
     # of a module and of what it imports has a folder of its own.
     folder = CACHE / _digest(function.__module__)

@@ -94,7 +94,7 @@ def test_stop_partway_through_files_changes_no_score(write, state, monkeypatch, 
 
 
 def test_kill_partway_through_a_file_loses_and_changes_nothing(write, state):
-    path = write("log", as_lines(healthy(200_000)))
+    path = write("log", as_lines(healthy(700_000)))
     options, saved = ["run", path, "--emit", "scores"], state / "input.snapshot"
     with started(*options, "--state", state, "--checkpoint", 0.001) as process:
         # It cannot finish while its output is not read.
