@@ -4,16 +4,15 @@
 
 A value is a record's time, its key or one of its fields. Each format is set beside JSON lines of
 ten numbers, and beside its own records written as flat JSON. `--reading` leaves out the whole
-command, and a NAME picks the formats that have it in theirs. All of it takes about five minutes.
+command, and a NAME picks the formats that have it in theirs. All of it takes about three minutes.
 
 Kafka messages go through the decoder and the pipeline as a Kafka source's do, with no broker.
 """
 
 import gc
 import json
-import resource
+import os
 import struct
-import subprocess
 import sys
 import time
 from contextlib import closing
@@ -21,6 +20,7 @@ from datetime import UTC, datetime
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from google.protobuf.json_format import ParseDict
@@ -28,7 +28,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
 import inputs
-from process import COMMAND
+from streamod import cli
 from streamod.daemon.ports import Messages
 from streamod.parsing.reader import Reader
 from streamod.pipeline import Pipeline
@@ -310,9 +310,7 @@ class Feeder:
 
     def whole_seconds(self, data):
         if isinstance(data, bytes):
-            # Starting takes as long with a few lines as with many.
-            few = data[: data.index(b"\n", 10_000) + 1]
-            return command_seconds(data) - command_seconds(few)
+            return command_seconds(data)
         pipeline, start = Pipeline(self.settings), time.process_time()
         for poll in self.polls(data):
             pipeline.feed_messages(*poll)
@@ -338,13 +336,21 @@ def spelt(number):
 
 
 def command_seconds(data):
-    def used():
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    before = used()
-    subprocess.run([*COMMAND, "run"], input=data, capture_output=True, check=True)
-    return used() - before
+    """The real command, but in this process, since a start takes longer than these inputs."""
+    with TemporaryDirectory() as folder, open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        (path := Path(folder, "input")).write_bytes(data)
+        streams = [os.dup(1), os.dup(2)]
+        try:
+            for descriptor in (1, 2):
+                os.dup2(nowhere.fileno(), descriptor)
+            start = time.process_time()
+            if code := cli.main(["run", str(path)]):
+                raise SystemExit(f"streamod run exited {code}")
+            return time.process_time() - start
+        finally:
+            for descriptor, stream in enumerate(streams, 1):
+                os.dup2(stream, descriptor)
+                os.close(stream)
 
 
 def rates(seconds, cases, repeats):
@@ -378,7 +384,7 @@ def main(words):
             cases = [(data, values), (plain, 10 * ROWS), (flat, values)]
             cells = compared(*rates(feeder.reading_seconds, cases, 5))
             if len(ways) > 1:
-                cells += compared(*rates(feeder.whole_seconds, cases, 2))
+                cells += compared(*rates(feeder.whole_seconds, cases, 3))
             print("| " + " | ".join([name, *cells]) + " |", flush=True)
 
 

@@ -5,7 +5,7 @@ import re
 
 MAX_LINE = 2**20
 # A line that starts as a batch of records does may be longer.
-MAX_BATCH = 2**25
+MAX_BATCH, MAX_BATCH_RECORDS = 2**25, 2**20
 BATCH = re.compile(
     rb'\{\s{0,9}+"(?P<name>resource(?:Logs|Metrics|Spans)|metrics|[rR]ecords)"\s?:\s?\[\s{0,20}+[{\]]'
 )

@@ -14,6 +14,7 @@ from streamod.parsing.limits import MAX_LINE
 # Columns of `Lines.rows`. All but the last start a span, whose end is in the next column: what to
 # parse, what to show, a time that stands outside the fields, and the Kafka key or file name.
 BODY, RAW, STAMP, KEY, POSITION = 0, 2, 4, 6, 8
+BLANKS = b" \t\r\n"
 
 
 class Lines(Struct):
@@ -82,11 +83,17 @@ class Lines(Struct):
 
     def objects(self, initials: bytes) -> Ints:
         """The lines that may be JSON objects whose first name starts with one of these bytes."""
-        which, wanted = self.having(b"{"), np.zeros(256, bool)
         # After a blank, the name starts further on.
-        wanted[list(initials + b'" \t\r\n')] = True
-        third = np.frombuffer(self.text, np.uint8).take(self.rows[which, BODY] + 2, mode="clip")
-        return which.compress(wanted.take(third))
+        return self.with_any(self.having(b"{"), initials + b'"' + BLANKS, len('{"'))
+
+    def with_any(self, which: Ints, choices: bytes, offset: int) -> Ints:
+        """Those of some lines that have one of these bytes at this offset from their start."""
+        wanted = np.zeros(256, bool)
+        wanted[list(choices)] = True
+        found = np.frombuffer(self.text, np.uint8).take(
+            self.rows[which, BODY] + offset, mode="clip"
+        )
+        return which.compress(wanted.take(found))
 
     def mentions(self, word: bytes) -> bool:
         """Whether the text has a word anywhere. It is several times as fast as `in`."""

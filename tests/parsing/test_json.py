@@ -4,7 +4,14 @@ import random
 import pytest
 
 from streamod.parsing.assembly import PERIOD
-from streamod.parsing.limits import MAX_FIELDS, MAX_ITEMS, MAX_KEY, MAX_LINE, MAX_NAME
+from streamod.parsing.limits import (
+    MAX_BATCH_RECORDS,
+    MAX_FIELDS,
+    MAX_ITEMS,
+    MAX_KEY,
+    MAX_LINE,
+    MAX_NAME,
+)
 from streamod.parsing.reader import Reader
 from streamod.settings import Settings
 from support.reading import Read, read, utc
@@ -76,6 +83,7 @@ def test_long_arrays_are_left_out():
         (json.dumps(dict.fromkeys(range(20_000), 1)).encode(), "too_wide"),
         (" ".join(f"k{n}=1" for n in range(20_000)).encode(), "too_wide"),
         (b"x" * (MAX_LINE + 1), "too_long"),
+        (b"[" + b"{}," * MAX_BATCH_RECORDS + b"{}]", "too_long"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

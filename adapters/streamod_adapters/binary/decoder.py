@@ -106,7 +106,7 @@ class Decoder:
 
 
 def _unframe(schemas: Schemas, id: int, messages: list[bytes]) -> list[_Result]:
-    """They are decoded in one call, and one by one only if that fails."""
+    """They are decoded in one call, and in halves if that fails, down to those at fault."""
     try:
         return list(schemas.decoder(id)(list(map(_PAYLOAD, messages))))
     except RequestFailed:
@@ -114,7 +114,8 @@ def _unframe(schemas: Schemas, id: int, messages: list[bytes]) -> list[_Result]:
     except ValueError as error:
         if len(messages) == 1:
             return [f"the message names schema {id}, but {error}"]
-    return [_unframe(schemas, id, [message])[0] for message in messages]
+    half = len(messages) // 2
+    return _unframe(schemas, id, messages[:half]) + _unframe(schemas, id, messages[half:])
 
 
 def _flatten_otlp(message: bytes) -> _Result:

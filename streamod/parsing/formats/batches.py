@@ -7,8 +7,8 @@ import numpy as np
 
 from streamod.parsing.binary import TRACES
 from streamod.parsing.formats import otlp_json
-from streamod.parsing.limits import ARRAY, BATCH
-from streamod.parsing.lines import BODY, RAW, Lines
+from streamod.parsing.limits import ARRAY, BATCH, MAX_BATCH_RECORDS
+from streamod.parsing.lines import BLANKS, BODY, RAW, Lines
 from streamod.parsing.options import wanted
 from streamod.parsing.remarks import Remarks
 from streamod.settings import Settings
@@ -16,16 +16,16 @@ from streamod.settings import Settings
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity')
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_arrays = msgspec.json.Decoder(dict[str, list[msgspec.Raw]]).decode
-_STARTS = [b'{"resource', b'{"metrics', b'{"records', b'{"Records', b"[{"]
-_STARTS += [bytes([opener, blank]) for opener in b"{[" for blank in b" \t\r\n"]
+_STARTS = (b'{"resource', b'{"metrics', b'{"records', b'{"Records')
 
 
 def spread(lines: Lines, settings: Settings, remarks: Remarks) -> None:
     """Make a line of each record in the lines that hold several."""
-    if not (len(lines.objects(b"rRm")) or len(lines.having(b"["))):
+    found = [lines.with_any(lines.having(b"["), b"{" + BLANKS, 1)]
+    if len(objects := lines.objects(b"rRm")):
+        found += [lines.with_any(objects, BLANKS, 1), *map(lines.having, _STARTS)]
+    if not len(which := np.sort(np.concatenate(found))):
         return
-    # Most of those are single records, and are passed over without a look at each.
-    which = np.sort(np.concatenate(list(map(lines.having, _STARTS))))
     counts, items, batches = np.ones(len(lines), np.int64), list[bytes | msgspec.Raw](), []
     # An array whose items the options name is no batch.
     in_options = {option.partition(".")[0] for option in wanted(settings)}
@@ -35,7 +35,10 @@ def spread(lines: Lines, settings: Settings, remarks: Remarks) -> None:
             records = _records_despite_nan(body, in_options)
         except (ValueError, RecursionError) as error:
             records, problem = None, str(error)
-        if records is not None:
+        if records and len(records) > MAX_BATCH_RECORDS:
+            detail = f"the batch has more than {MAX_BATCH_RECORDS:,} records"
+            remarks.rejections.append(lines.reject(line, "too_long", detail))
+        elif records is not None:
             counts[line] = len(records)
             items += records
             batches.append(line)

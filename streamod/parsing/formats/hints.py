@@ -23,7 +23,8 @@ from streamod.parsing.values.scanning import (
 )
 from streamod.parsing.values.vectors import WIDTH, between, first_set
 
-# What a line may be. The last three are bits that any other line may have.
+# What a line may be. Any other line may have the last three bits, though no pair is sought
+# after a request.
 PROMETHEUS, INFLUX, COMMENT, HAS_REQUEST, HAS_PAIR, STARTS_PAIR = 1, 2, 4, 8, 16, 32
 
 METHODS = ("get", "post", "put", "delete", "patch", "head", "options", "connect")
@@ -61,6 +62,7 @@ def _read(text: Bytes, rows: Ints, which: Ints, hints: Ints) -> None:
                 cued = text[stop] == _ANGLE or (text[stop] == SPACE and _AFTER_CUE[text[stop + 1]])
                 if cued and find_word(text, at, stop, _CUES) >= 0:
                     hint |= HAS_REQUEST
+                    break
             at = stop
         if hint & HAS_PAIR and end_of_key(text, start, end) > start:
             hint |= STARTS_PAIR

@@ -5,7 +5,18 @@ import numpy as np
 from streamod.arrays import Bytes
 from streamod.compiled import inlined
 from streamod.parsing.lines import pack
-from streamod.parsing.values.scanning import COLON, LOWER, find_word, is_letter, word_list
+from streamod.parsing.values.scanning import (
+    BAR,
+    COLON,
+    LESS,
+    LOWER,
+    OPEN_BRACKET,
+    TAB,
+    find_word,
+    is_letter,
+    word_list,
+)
+from streamod.parsing.values.vectors import WIDTH, between, first_set
 
 # The first eight are syslog's severities, in their order.
 LEVELS = (
@@ -30,6 +41,7 @@ _OPENS = np.array([byte in b"[<:|\t" for byte in range(256)])
 _CLOSES = np.array([byte in b"]>|\t" for byte in range(256)])
 # A level stands in a line's header, so within this many bytes.
 _REACH = 128
+_A, _Z = b"AZ"
 
 
 def is_level(word: bytes) -> bool:
@@ -47,7 +59,18 @@ def find_level(text: Bytes, start: int, end: int) -> int:
     """The first word that is a level and is set off as one: INFO, [error], or a leading "warn:"."""
     at = start
     while at < min(end, start + _REACH):
-        first, capitals = at, True
+        if at > start:
+            # After the first word, only one that has a capital or may be set off is worth a look.
+            before = at - 1
+            opens = between(text, before, COLON, LESS) | between(text, before, TAB, TAB)
+            opens |= between(text, before, OPEN_BRACKET, OPEN_BRACKET) | between(
+                text, before, BAR, BAR
+            )
+            run = first_set(opens | between(text, at, _A, _Z))
+            at += run
+            if run == WIDTH or at >= start + _REACH:
+                continue
+        first, capitals = at, at == start or not _IN_WORD[text[at - 1]]
         while at < end and _IN_WORD[text[at]]:
             capitals &= is_letter(text[at]) & (text[at] & LOWER == 0)
             at += 1

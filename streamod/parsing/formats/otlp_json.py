@@ -13,7 +13,7 @@ class _Part(msgspec.Struct, rename="camel", gc=False):
         return getattr(self, name) is not None
 
     def WhichOneof(self, _: str) -> str | None:
-        """For a part that has nothing but alternatives, and perhaps a name."""
+        """For a value or a metric, whose only other field is its name."""
         for name in self.__struct_fields__:
             if name != "name" and getattr(self, name) is not None:
                 return name

@@ -24,8 +24,10 @@ Unescape = Callable[[list[bytes]], list[bytes]]
 
 class Cells:
     def __init__(self, text: bytes) -> None:
-        # Kernels may write to this copy, and look a few bytes past a line.
-        self.text: Bytes = np.frombuffer(bytearray().join([text, bytes(_PADDING)]), np.uint8)
+        # Kernels may write to this copy, and look a few bytes past a line. It starts the buffer.
+        self.text: Bytes = np.empty(0, np.uint8)
+        self._buffer = self.text
+        self._append(text)
         self.fields: dict[str, int] = {}
         # The labels of each series, by its key.
         self.labels: dict[str, bytes] = {}
@@ -38,9 +40,16 @@ class Cells:
         """Append to the text, and return where."""
         offset = len(self.text)
         if len(extra):
-            parts = [self.text, np.frombuffer(extra, np.uint8), np.zeros(_PADDING, np.uint8)]
-            self.text = np.concatenate(parts)
+            self._append(extra)
         return offset
+
+    def _append(self, extra: bytes | Bytes) -> None:
+        start, end = len(self.text), len(self.text) + len(extra)
+        if end + _PADDING > len(self._buffer):
+            self._buffer = np.empty(2 * end + _PADDING, np.uint8)
+            self._buffer[:start] = self.text
+        self.text = self._buffer[: end + _PADDING]
+        self.text[start:end], self.text[end:] = np.frombuffer(extra, np.uint8), 0
 
     def get(self, spans: Ints | Indices) -> list[bytes]:
         text = self.text[: spans.max(initial=0)].tobytes()
