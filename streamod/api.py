@@ -88,6 +88,14 @@ class Detector:
         incidents, self._closed = self._closed + outcome.incidents, []
         return Detections(scores, scores > 1, reasons, incidents)
 
+    def learn(self, data: Any) -> None:
+        """As `update`, but quicker, since no outlier is explained."""
+        self._pipeline.engine.explains = False
+        try:
+            self.update(data)
+        finally:
+            self._pipeline.engine.explains = True
+
     def peek(self, record: Mapping[Any, Any]) -> tuple[float, list[Reason]]:
         """The score and the reasons that a record would get next. Nothing is learnt.
 
@@ -99,11 +107,16 @@ class Detector:
         >>> score > 1, reasons[0].field, reasons[0].expected
         (True, 'queue', 400.0)
         """
-        return self._pipeline.engine.peek(next(self._reader().read([record], self.settings)))
+        return self._pipeline.engine.peek(self.read_one(record))
 
-    def follower(self, like: Mapping[Any, Any]) -> tuple[Follower, list[str], list[str]] | None:
-        """For the River wrappers: see `Engine.follower`."""
-        return self._pipeline.engine.follower(set(like))
+    def follower(self) -> Follower | None:
+        """For the River wrappers. It is good until the next update."""
+        engine = self._pipeline.engine
+        return Follower(engine) if Follower.can_follow(engine) else None
+
+    def read_one(self, record: Mapping[Any, Any]) -> Records:
+        """For the River wrappers: a record as it would be read next."""
+        return next(self._reader().read([record], self.settings))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all that has been learnt, in the format of the command's `--state`."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
@@ -19,6 +20,7 @@ from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_SPECIALIZED: dict[object, object] = {}
 
 try:
     CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("streamod"))
@@ -51,7 +53,16 @@ def specialized(function: Function, *arguments: object) -> Function:
 
     Finding the types of nested tuples of arrays takes longer than a small kernel runs.
     """
-    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+    if (key := (function, _forms(arguments))) not in _SPECIALIZED:
+        _SPECIALIZED[key] = cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
+    return cast(Function, _SPECIALIZED[key])
+
+
+def _forms(value: object) -> object:
+    """What Numba's type for a value depends on, which is far quicker to find."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable
+    return (type(value), *map(_forms, value)) if isinstance(value, tuple) else type(value)
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]

@@ -14,7 +14,6 @@ from streamod.arrays import Floats, Texts
 from streamod.detectors.numbers import FEWEST_JUDGED
 from streamod.detectors.presence import Presence
 from streamod.errors import StreamodError
-from streamod.follower import Follower
 from streamod.model import Model
 from streamod.outcome import Effort, Incident, Judged, Outcome, Reason
 from streamod.parsing.records import Records, join_records, whole
@@ -69,7 +68,7 @@ class Engine:
         self.state, self.partition, self.effort, self.evictions = state, partition, Effort(), 0
         # The file that the records come from.
         self.file: str | None = None
-        self._streams, self._explains, self._keeps_rows = streams, explains, keeps_rows
+        self._streams, self.explains, self._keeps_rows = streams, explains, keeps_rows
         self._pauses, self._opening_files = silence.Pauses(), set[str | None]()
         self.retune(settings)
 
@@ -156,23 +155,6 @@ class Engine:
             explainer = Explainer(model.scope, batch, out, [], None, {})
             return score, explainer.outlier(explainer.own_findings()).reasons
 
-    def follower(self, names: set[str]) -> tuple[Follower, list[str], list[str]] | None:
-        """A quick way to score records with just these fields, if they are all plain numbers.
-
-        Also returns the fields that it judges, in their order, and those that it leaves out.
-        """
-        state, settings, schema = self.state, self.settings, self.state.schema
-        others = [
-            name for name, kind in schema.kinds.items() if kind in ("id", "secret", "ignored")
-        ]
-        plain = names == schema.kinds.keys() == {*schema.number_names, *others}
-        ruled = settings.directions or settings.min_changes or settings.always or settings.key
-        if not (state.begun and plain and schema.number_names) or ruled:
-            return None
-        if not np.isnan(self.model.clocks.stamp) or len(self.model.keys) > 1:
-            return None
-        return Follower(settings, state.pools, schema, state.seq), schema.number_names, others
-
     def _begin(self, batches: list[Records], outcome: Outcome) -> list[Floats]:
         records, schema = whole(batches), Schema()
         outcome.notes += schema.begin(records, OPENING, self.settings)
@@ -218,7 +200,7 @@ class Engine:
             place = self.partition or file
             explainer = Explainer(model.scope, batch, out, state.recent, place, quoted)
             listed = len(outcome.outliers)
-            self._grouper.advance(explainer, outcome, self._explains or settings.emit == "outliers")
+            self._grouper.advance(explainer, outcome, self.explains or settings.emit == "outliers")
             outcome.outliers[listed:] = [
                 silence.with_own_reasons(one, explainer) for one in outcome.outliers[listed:]
             ]

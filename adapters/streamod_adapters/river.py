@@ -7,6 +7,7 @@ from river.base import AnomalyDetector
 
 from streamod.api import Detector
 from streamod.outcome import Reason
+from streamod.settings.detection import DEFAULT_NEIGHBORS
 from streamod.stepper import Stepper
 
 __all__ = ["FNOD", "INFLOF", "NeighborDetector"]
@@ -25,7 +26,8 @@ class NeighborDetector(AnomalyDetector):
     slide
         How often the window is rescored.
     neighbors
-        The neighbours that a record is compared with, or "auto".
+        The neighbours that a record is compared with, or "auto". If unset, FNOD and INFLOF take
+        20, which is several times as fast as letting them choose.
     sensitivity
         From 1, only the extreme, to 9, anything odd.
     settings
@@ -43,12 +45,13 @@ class NeighborDetector(AnomalyDetector):
     """
 
     _method: ClassVar[str] = "auto"
+    _neighbors: ClassVar[int | str] = "auto"
 
     def __init__(
         self,
         window: int | str | None = None,
         slide: int | str | None = None,
-        neighbors: int | str = "auto",
+        neighbors: int | str | None = None,
         sensitivity: float = 5.0,
         settings: dict[str, Any] | None = None,
     ) -> None:
@@ -57,7 +60,8 @@ class NeighborDetector(AnomalyDetector):
         self.neighbors = neighbors
         self.sensitivity = sensitivity
         self.settings = settings
-        own = {"window": window, "slide": slide, "neighbors": neighbors, "sensitivity": sensitivity}
+        k = self._neighbors if neighbors is None else neighbors
+        own = {"window": window, "slide": slide, "neighbors": k, "sensitivity": sensitivity}
         self._stepper = Stepper(Detector(**{"method": self._method, **own, **(settings or {})}))
 
     def learn_one(self, x: dict[Hashable, Any]) -> None:
@@ -68,7 +72,7 @@ class NeighborDetector(AnomalyDetector):
 
     def learn_many(self, X: Any) -> None:
         """Learn a pandas or Polars frame, or a list of dicts, as `learn_one` would row by row."""
-        self._stepper.detector.update(X)
+        self._stepper.detector.learn(X)
 
     def explain_one(self, x: dict[Hashable, Any]) -> list[Reason]:
         """The fields that make a record an outlier, strongest first. Empty if it is none."""
@@ -89,7 +93,7 @@ class FNOD(NeighborDetector):
     True
     """
 
-    _method = "fnod"
+    _method, _neighbors = "fnod", DEFAULT_NEIGHBORS
 
 
 class INFLOF(NeighborDetector):
@@ -106,4 +110,4 @@ class INFLOF(NeighborDetector):
     True
     """
 
-    _method = "inflof"
+    _method, _neighbors = "inflof", DEFAULT_NEIGHBORS

@@ -1,12 +1,10 @@
 """One allowance of false alarms for the whole stream, however many keys and series it has."""
 
-from functools import partial
-
-from streamod.compiled import borrowing, specialized
+from streamod.compiled import borrowing
 from streamod.detectors import calibration
 from streamod.detectors.calibration import SCORE_UNITS
 from streamod.detectors.findings import MEASURED, ONGOING, Findings
-from streamod.detectors.protocol import Batch, Scope, Step
+from streamod.detectors.protocol import Batch, Scope
 from streamod.portable import log
 from streamod.storage.tables import Structs
 
@@ -26,11 +24,7 @@ class Budget:
 
     def judge(self, batch: Batch, out: Findings) -> None:
         out.sort()
-        _judge(self._budget.rows, batch.moments, out)
-
-    def step(self, batch: Batch, out: Findings) -> Step:
-        arguments = self._budget.rows, batch.moments, out
-        return Step(partial(specialized(_judge, *arguments), *arguments), [self._budget.rows])
+        batch.call(_judge, self._budget.rows, batch.moments, out)
 
 
 @borrowing

@@ -1,14 +1,12 @@
 """Numbers that only count up: they are judged by their increases, and by how often they restart."""
 
-from functools import partial
-
 import numpy as np
 
 from streamod.arrays import Indices
-from streamod.compiled import borrowing, inlined, specialized
+from streamod.compiled import borrowing, inlined
 from streamod.detectors import findings
 from streamod.detectors.findings import CALM, PATIENCE, Findings
-from streamod.detectors.protocol import Batch, Numbers, Scope, Step
+from streamod.detectors.protocol import Batch, Numbers, Scope
 from streamod.series.clock import SAMPLED
 from streamod.storage.slots import NONE
 from streamod.storage.tables import WHOLE, Row, Structs, row_type
@@ -39,22 +37,14 @@ class Counters:
         self._settings, self._tracks = scope.settings, scope.fields.table("counters", _TRACK)
 
     def judge(self, batch: Batch, out: Findings) -> None:
-        if batch.names:
-            _judge(*self._arguments(batch, out))
-
-    def step(self, batch: Batch, out: Findings) -> Step:
-        arguments = self._arguments(batch, out)
-        return Step(partial(specialized(_judge, *arguments), *arguments), [self._tracks.rows])
-
-    def _arguments(
-        self, batch: Batch, out: Findings
-    ) -> tuple[Structs, Indices, Structs, Numbers, Findings]:
         roles, unscaled = self._settings.roles, self._settings.scale == "none"
         declared = [
             _COUNTER if counter else _GAUGE if name in roles or unscaled else _UNDECLARED
             for name, counter in zip(batch.names, batch.counters, strict=True)
         ]
-        return self._tracks.rows, np.array(declared, np.int32), batch.moments, batch.numbers, out
+        if declared:
+            arguments = np.array(declared, np.int32), batch.moments, batch.numbers, out
+            batch.call(_judge, self._tracks.rows, *arguments)
 
 
 @borrowing

@@ -60,7 +60,8 @@ class Errors:
         marks = batch.marks
         if len(rows := np.flatnonzero(marks.severity >= ERROR)):
             chosen = rows, marks.subject[rows]
-            if _judge(
+            if batch.call(
+                _judge,
                 self._errors.rows,
                 self._told.rows,
                 self._habits.rows,

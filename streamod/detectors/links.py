@@ -3,16 +3,13 @@
 Among a few noisy fields, a broken link is too small a step for any distance to show.
 """
 
-from functools import partial
-from typing import Any
-
 import numpy as np
 
 from streamod.arrays import Floats, Indices
-from streamod.compiled import borrowing, inlined, specialized
+from streamod.compiled import borrowing, inlined
 from streamod.detectors import calibration, findings, joint
 from streamod.detectors.findings import HOLD, PATIENCE, Findings
-from streamod.detectors.protocol import Batch, Numbers, Scope, Step
+from streamod.detectors.protocol import Batch, Numbers, Scope
 from streamod.storage.tables import PAGE, WHOLE, Masks, Row, Structs, row_type, touch_block
 
 # A field is linked if the others explain all but this share of its variance.
@@ -37,36 +34,14 @@ class Links:
         self._arena = scope.keys.arena("links.blocks", self._keys)
 
     def judge(self, batch: Batch, out: Findings) -> None:
-        row = 0
+        row, arena, room = 0, self._arena, np.empty((2, _MAX_FIELDS))
         while len(batch.names) > 1:
-            row = _judge(*self._arguments(batch, out, row))
+            views = arena.numbers(np.float64), arena.numbers(np.int32), arena.marks
+            state = self._keys.rows, self._thresholds.rows, *views, room
+            row = batch.call(_judge, *state, batch.moments, batch.numbers, out, row)
             if row == len(batch.moments):
                 return
             self._begin(batch, row)
-
-    def step(self, batch: Batch, out: Findings) -> Step:
-        arguments = self._arguments(batch, out, 0)
-        call, key = partial(specialized(_judge, *arguments), *arguments), self._keys.rows[0]
-        settled = len(batch.names) < 2 or (key["width"] and not key["misfits"])
-        return Step(
-            call,
-            [self._keys.rows, self._thresholds.rows, self._arena.rows],
-            2**62 if settled else key["left"],
-        )
-
-    def _arguments(self, batch: Batch, out: Findings, row: int) -> tuple[Any, ...]:
-        arena, room = self._arena, np.empty((2, _MAX_FIELDS))
-        views = arena.numbers(np.float64), arena.numbers(np.int32), arena.marks
-        return (
-            self._keys.rows,
-            self._thresholds.rows,
-            *views,
-            room,
-            batch.moments,
-            batch.numbers,
-            out,
-            row,
-        )
 
     def _begin(self, batch: Batch, row: int) -> None:
         slot, labels = batch.moments["slot"][row], joint.labels_of(batch.numbers, row)[:_MAX_FIELDS]

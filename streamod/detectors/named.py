@@ -1,5 +1,7 @@
 """FNOD, INFLOF and LOF on a stream. Each key's window is used whole and as it is."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ from streamod.detectors.findings import (
     Findings,
 )
 from streamod.detectors.numbers import FEWEST_JUDGED
-from streamod.detectors.protocol import Batch, Numbers, Scope, Step
+from streamod.detectors.protocol import Batch, Numbers, Scope
 from streamod.detectors.window import Windows, by_key
 from streamod.factors.graph import Graph
 from streamod.factors.rescoring import Rescored
@@ -79,16 +81,13 @@ class NamedMethod:
                     windows.slide(slot, not np.isnan(moments["stamp"][rows[-1]]))
                     self._rescored(slot, rows, alone, batch, out)
 
-    def step(self, batch: Batch, out: Findings) -> Step:
-        model = self._model(0)
-        if not model or (batch.numbers.columns[model.labels] == NONE).any():
-            return Step(int, [], 0)
-        score = model.rescored.scorer(batch.numbers.columns[model.labels].astype(np.int64))
-
-        def call() -> None:
-            out.ranks[0] = score(batch.numbers.values)
-
-        return Step(call, [], self._windows.until_due(0))
+    def scorer(self, batch: Batch, slot: int) -> tuple[Callable[[Floats], float] | None, int]:
+        """For one row that has the batch's fields, and the records until the next rescoring."""
+        model, columns = self._model(slot), batch.numbers.columns
+        if not model or model.labels.max() >= len(columns) or (columns[model.labels] == NONE).any():
+            return None, 0
+        own = columns[model.labels].astype(np.int64)
+        return model.rescored.scorer(own), self._windows.until_due(slot)
 
     def _model(self, slot: int) -> _Model | None:
         """Made when first needed, so a key that has gone quiet costs no rescoring."""
@@ -98,6 +97,9 @@ class NamedMethod:
         values, effort = self._windows.settled(slot)[1], self._scope.effort
         used = np.flatnonzero(~np.isnan(values).all(axis=0))
         values, settings = values.take(used, axis=1), self._scope.settings
+        if settings.neighbors == "auto" and self._windows.keys.rows["timed"][slot]:
+            # In a series, a larger k reaches into other phases of the cycle and finds fewer faults.
+            settings = replace(settings, neighbors=settings.neighbor_count)
         with effort.rebuilding():
             graph = Graph.build(values, settings)
         with effort.rescoring():

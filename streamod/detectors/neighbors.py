@@ -1,16 +1,15 @@
 """Independent records, such as requests or a table's rows, beside their nearest normal records."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from streamod.arrays import Indices, Singles
-from streamod.compiled import borrowing, inlined, specialized
+from streamod.compiled import borrowing, inlined
 from streamod.detectors import findings, joint, reference, samples
 from streamod.detectors.calibration import RIPE, THRESHOLD, calibrated
 from streamod.detectors.findings import HOLD, NEAREST, PATIENCE, SHARE_NAMED, Findings
-from streamod.detectors.protocol import Batch, Numbers, Scope, Step
+from streamod.detectors.protocol import Batch, Numbers, Scope
 from streamod.detectors.reference import SAMPLE, Reference, Room
 from streamod.parsing.limits import MAX_FIELDS
 from streamod.portable import lot
@@ -57,19 +56,11 @@ class Neighbors:
         # A key may still look at fields that the stream has retired.
         row, room = 0, reference.make_room(MAX_FIELDS)
         while True:
-            row = _judge(self._state(), room, batch.moments, batch.numbers, out, row)
+            row = batch.call(_judge, self._state(), room, batch.moments, batch.numbers, out, row)
             if row == len(batch.moments):
                 return
             with self._scope.effort.rebuilding():
                 self._refit(batch, row)
-
-    def step(self, batch: Batch, out: Findings) -> Step:
-        room = reference.make_room(MAX_FIELDS)
-        arguments = self._state(), room, batch.moments, batch.numbers, out, 0
-        call = partial(specialized(_judge, *arguments), *arguments)
-        calls = self._keys.rows["left"][0] if len(batch.names) > 1 else 2**62
-        # A row of the sample needs no undoing: the next record takes the same place.
-        return Step(call, [table.rows for table in (self._keys, *self._thresholds)], calls)
 
     def _state(self) -> _State:
         own, fitted = self._samples, self._references

@@ -1,12 +1,9 @@
 """Each number field of each key as a series, and a record's fields weighed together."""
 
-from functools import partial
-from typing import Any
-
 import numpy as np
 
 from streamod.arrays import Floats
-from streamod.compiled import borrowing, inlined, specialized
+from streamod.compiled import borrowing, inlined
 from streamod.detectors import (
     calibration,
     centre,
@@ -19,7 +16,7 @@ from streamod.detectors import (
 )
 from streamod.detectors.calibration import SCORE_UNITS
 from streamod.detectors.findings import HOLD, Findings
-from streamod.detectors.protocol import Batch, Numbers, Scope, Step
+from streamod.detectors.protocol import Batch, Numbers, Scope
 from streamod.outcome import SeriesFacts
 from streamod.portable import exp, log, lot
 from streamod.series.clock import SAMPLED
@@ -61,15 +58,19 @@ class NumberFields:
         self._fleets = scope.labels.table("fleets", peers.FLEET)
 
     def judge(self, batch: Batch, out: Findings) -> None:
-        if batch.names:
-            if batch.opening:
-                self._prime(batch)
-            _judge(*self._arguments(batch, out))
-
-    def step(self, batch: Batch, out: Findings) -> Step:
-        arguments = self._arguments(batch, out)
-        call = partial(specialized(_judge, *arguments), *arguments)
-        return Step(call, [self._series.rows, self._together.rows, self._thresholds.rows])
+        if not batch.names:
+            return
+        if batch.opening:
+            self._prime(batch)
+        scope, settings = self._scope, self._scope.settings
+        of_fields = self._series.rows, self._newcomers.rows, self._suspects.rows
+        state = *of_fields, self._together.rows, self._thresholds.rows, self._fleets.rows
+        neighbors = 0 if settings.neighbors == "auto" else settings.neighbors
+        options, scores = (
+            (*scope.horizon, neighbors, settings.prune != "none"),
+            np.empty(len(batch.names)),
+        )
+        batch.call(_judge, *state, *options, batch.moments, batch.numbers, scores, out)
 
     def facts(self, slot: int) -> list[SeriesFacts]:
         """Where each of a key's series stands."""
@@ -82,24 +83,6 @@ class NumberFields:
             figures = map(float, band) if judged else [None] * 4
             facts.append(SeriesFacts(name, float(own["last"]), *figures))
         return facts
-
-    def _arguments(self, batch: Batch, out: Findings) -> tuple[Any, ...]:
-        tables = (
-            self._series,
-            self._newcomers,
-            self._suspects,
-            self._together,
-            self._thresholds,
-            self._fleets,
-        )
-        scores = np.empty(len(batch.names))
-        state = [table.rows for table in tables]
-        settings = self._scope.settings
-        options = (
-            0 if settings.neighbors == "auto" else settings.neighbors,
-            settings.prune != "none",
-        )
-        return *state, *self._scope.horizon, *options, batch.moments, batch.numbers, scores, out
 
     def _prime(self, batch: Batch) -> None:
         """The first records are judged by their own middle, so that a fault among them is seen."""

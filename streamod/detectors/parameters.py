@@ -37,7 +37,7 @@ class Parameters:
             width = _places(found, batch.event_counts, places)
             ids, _ = self._pairs.find(batch.events[:, 0].copy(), places[:, :width].copy())
             state = self._numbers.rows, self._series.rows, *self._scope.horizon
-            _judge(*state, batch.moments, batch.marks.labels, found, ids, out)
+            batch.call(_judge, *state, batch.moments, batch.marks.labels, found, ids, out)
 
 
 @borrowing

@@ -51,7 +51,7 @@ class Presence:
             return
         keys, severity = self._keys.rows[: self._keys.length], batch.marks.severity
         failing = severity >= ERROR if len(severity) else np.zeros(len(batch.rows), bool)
-        _judge(keys, self._stream.rows, label, batch.moments, failing, out)
+        batch.call(_judge, keys, self._stream.rows, label, batch.moments, failing, out)
 
     def silence_limit(self) -> tuple[float, float] | None:
         """For a steady stream: the seconds of silence that make an incident, and the usual gap."""

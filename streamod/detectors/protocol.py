@@ -1,7 +1,8 @@
 """What every detector is given, and what it does."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, runtime_checkable
+from operator import call as call_now
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -83,6 +84,9 @@ class Batch(NamedTuple):
     # Detectors may add to these.
     notes: list[str]
     rescorings: list[Rescoring]
+    # A kernel that can change the score of a record with nothing new in it is called through this,
+    # so that `Follower` can repeat it. One that needs Python's help returns the row it stopped at.
+    call: Callable[..., Any] = call_now
 
 
 class Detector(Protocol):
@@ -90,19 +94,3 @@ class Detector(Protocol):
 
     def judge(self, batch: Batch, out: Findings) -> None:
         """Score each record, then learn from it. Where batches are cut must change nothing."""
-
-
-class Step(NamedTuple):
-    """`judge` for a batch of one record, which is filled in anew before each call."""
-
-    call: Callable[[], object]
-    # The arrays that a call changes, and how many calls it is good for.
-    changes: list[np.ndarray]
-    calls: int = 2**62
-
-
-@runtime_checkable
-class Stepping(Protocol):
-    """A detector whose score can change on a record of the usual numbers and nothing else."""
-
-    def step(self, batch: Batch, out: Findings) -> Step: ...

@@ -37,7 +37,9 @@ class Schedules:
             state = self._lines.rows, self._keys.rows, events.heads.rows, events.index.rows
             # Nobody misses a warning or an error.
             harmless = batch.marks.severity <= BENIGN if len(batch.marks.severity) else False
-            _judge(*state, batch.moments, np.where(harmless, batch.events[:, 0], NONE), out)
+            batch.call(
+                _judge, *state, batch.moments, np.where(harmless, batch.events[:, 0], NONE), out
+            )
 
 
 @borrowing

@@ -74,7 +74,8 @@ class Shares:
         # What is in every record has no share to speak of.
         followed = (counts >= _FOLLOWED) & (counts < moments["count"][:, None])
         shares = self._shared.find(batch.events, _chosen(followed))[0]
-        _judge(
+        batch.call(
+            _judge,
             self._counted.heads.rows,
             self._buckets.rows,
             scope.events.heads.rows,

@@ -30,6 +30,7 @@ _WINDOW = row_type(
     due_time="f8",
     # The number of the last record that was rescored.
     settled_seq="i8",
+    timed="?",
 )
 
 
@@ -99,7 +100,7 @@ class Windows:
         if window.seconds:
             young = int(np.count_nonzero(rows[:, _TIME] > now - window.seconds))
             records = min(max(young, _FEWEST_KEPT, settings.neighbor_count + 1), MAX_WINDOW)
-        key["settled_seq"] = rows[-1, _SEQ]
+        key["settled_seq"], key["timed"] = rows[-1, _SEQ], timed
         key["length"] = key["settled"] = kept = min(len(rows), records)
         rows[:kept] = rows[len(rows) - kept :]
         self._arena.block(key, writing=True)

@@ -1,5 +1,8 @@
 """Event time that can be trusted, from timestamps that cannot."""
 
+import operator
+from collections.abc import Callable
+
 import numpy as np
 
 from streamod.arrays import Floats, Indices
@@ -83,9 +86,13 @@ class Clocks:
     def advance(self, slots: Indices, times: Floats, first_seq: int) -> Structs:
         """A MOMENT for each record."""
         moments = np.empty(len(slots), MOMENT)
-        times = np.ascontiguousarray(times)
-        _advance(self.of_keys.rows, self.of_stream.rows, slots, times, first_seq, moments)
+        self.fill(slots, np.ascontiguousarray(times), first_seq, moments, operator.call)
         return moments
+
+    def fill(
+        self, slots: Indices, times: Floats, seq: int, moments: Structs, call: Callable[..., object]
+    ) -> None:
+        call(_advance, self.of_keys.rows, self.of_stream.rows, slots, times, seq, moments)
 
 
 @borrowing

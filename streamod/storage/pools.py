@@ -92,7 +92,7 @@ class Pools:
                 names.take_changes()
 
     def _mirror(self, name: str, masks: Masks, back: bool) -> None:
-        if masks.any():
+        if np.count_nonzero(masks):
             live, copy = self.tables[name].bytes, self._copies[name]
             if len(copy) < len(live):
                 copy.resize(live.shape, refcheck=False)

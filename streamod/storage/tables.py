@@ -90,7 +90,8 @@ class Table:
     def take_changes(self) -> Masks:
         """For each row, its parts that were written since the last call."""
         masks = np.empty(self.length, np.uint64)
-        _take_masks(self.bytes.view(np.uint64), masks)
+        if self.length:
+            _take_masks(self.bytes.view(np.uint64), masks)
         return masks
 
 

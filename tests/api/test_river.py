@@ -1,11 +1,13 @@
 import math
 import pickle
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
 import pytest
 from river import anomaly, checks, compose, datasets, metrics, preprocessing
 
+from streamod import Detector
 from streamod_adapters.river import FNOD, INFLOF, NeighborDetector
 from support.command import as_lines, json_lines, streamod
 
@@ -45,6 +47,22 @@ def untidy(step, rng):
     return record | ({"late": rng.normal()} if step > 300 and step % 3 else {})
 
 
+def labelled(step, rng):
+    """From record 400 on, most requests fail."""
+    failed = bool(rng.random() < (0.8 if step > 400 else 0.1))
+    return plain(step, rng) | {"failed": failed, "level": "info", "zone": f"z{step % 3}"}
+
+
+def with_a_pause(step, rng):
+    moment = datetime(2026, 3, 2, tzinfo=UTC) + timedelta(seconds=step + 900 * (step > 500))
+    return plain(step, rng) | {"time": moment.isoformat()}
+
+
+def logged(step, rng):
+    message = "connection refused by peer" if step % 200 == 199 else "request was served in time"
+    return plain(step, rng) | {"message": message, "ts": 1_800_000_000_000 + 250 * step}
+
+
 def sometimes_odd(step, rng):
     return plain(step, rng) | ({"a": None} if step % 150 == 149 else {})
 
@@ -52,7 +70,8 @@ def sometimes_odd(step, rng):
 @pytest.mark.parametrize(
     ("kind", "make"),
     [(NeighborDetector, make) for make in (plain, with_memory, untidy, sometimes_odd)]
-    + [(FNOD, plain), (INFLOF, sometimes_odd)],
+    + [(NeighborDetector, make) for make in (labelled, with_a_pause, logged)]
+    + [(FNOD, plain), (FNOD, labelled), (INFLOF, sometimes_odd)],
 )
 def test_gives_the_commands_scores_after_the_warm_up(kind, make):
     rng = np.random.default_rng(1)
@@ -62,9 +81,34 @@ def test_gives_the_commands_scores_after_the_warm_up(kind, make):
     for record in records:
         scores.append(model.score_one(record))
         model.learn_one(record)
-    done = streamod("run", "--method", kind._method, "--emit", "scores", input=as_lines(records))
+    flags = "--method", kind._method, "--neighbors", kind._neighbors, "--emit", "scores"
+    done = streamod("run", *flags, input=as_lines(records))
     assert scores[64:] == [row["score"] for row in json_lines(done.stdout)][64:]
     assert scores[600] > 1
+
+
+@pytest.mark.parametrize("make", [plain, labelled, with_a_pause])
+@pytest.mark.parametrize("share", [0.002, 0.5])
+def test_scoring_without_learning_leaves_no_trace(make, share):
+    rng = np.random.default_rng(2)
+    model, probed = NeighborDetector(), NeighborDetector()
+    for step in range(1500):
+        record = make(step, rng)
+        if rng.random() < share:
+            assert probed.score_one(make(step, rng) | {"a": 1e4}) > 1 or step < 100
+        assert probed.score_one(record) == model.score_one(record)
+        model.learn_one(record)
+        probed.learn_one(record)
+
+
+def test_keyed_records_get_the_detectors_scores():
+    rng = np.random.default_rng(3)
+    records = [plain(step, rng) | {"host": f"h{rng.integers(5)}"} for step in range(3000)]
+    model, scores = NeighborDetector(settings={"key": "host"}), []
+    for record in records:
+        scores.append(model.score_one(record))
+        model.learn_one(record)
+    assert scores[64:] == Detector(key="host").update(records).scores[64:].tolist()
 
 
 @each_model
