@@ -1,5 +1,7 @@
 """Input at and past each stated limit, under a cap on memory and time. Is a later spike found?
 
+A case also fails if its process outgrows the default --memory.
+
 python benchmarks/limits.py [CASE ...]
 """
 
@@ -16,6 +18,7 @@ from pathlib import Path
 from process import COMMAND
 
 CAP_BYTES, CAP_SECONDS = 4 * 2**30, 60
+MEGABYTES = 1024
 LINE = 2**20 - 200
 KEYED = ["--key", "k"]
 SPIKE = 99999
@@ -62,6 +65,14 @@ LOGS = {
     ),
     "a million keys": (lambda: each(10**6, lambda n: f'{{"k":{n},"v":1}}'), KEYED),
     "new categories": (lambda: each(2000, lambda n: wide(f"c{n}")), []),
+    "many usual values": (lambda: each(3000, lambda n: wide(f"c{n % 300}")), []),
+    "keys, then messages": (
+        lambda: (
+            each(150_000, lambda n: f'{{"k":{n},"v":1}}')
+            + each(300_000, lambda n: f'{{"k":"m{n % 20_000}","msg":"read 1 of 2, 3 in 4 s"}}')
+        ),
+        KEYED,
+    ),
     "new templates": (lambda: each(100_000, lambda _: f"ERROR {prose(12)}"), []),
     "new templates, 100 keys": (
         lambda: each(100_000, lambda n: json.dumps({"k": n % 100, "msg": prose(12)})),
@@ -115,7 +126,7 @@ def survives(name, folder):
     found = not status and f'"value":{SPIKE}'.encode() in results.read_bytes()[-3000:]
     seconds, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
     print(f"| {name} | {seconds:.1f} | {megabytes:.0f} | {'yes' if found else 'NO'} |", flush=True)
-    return found
+    return found and megabytes <= MEGABYTES
 
 
 def main(*names):
