@@ -8,7 +8,7 @@ import numpy as np
 from streamod.arrays import Floats, Indices, Ints
 from streamod.compiled import borrowing, inlined
 from streamod.detectors import findings, routine
-from streamod.detectors.findings import CALM, Findings
+from streamod.detectors.findings import CALM, PATIENCE, Findings
 from streamod.detectors.protocol import Batch, Scope
 from streamod.messages.severity import ERROR, FATAL
 from streamod.portable import exp
@@ -24,37 +24,36 @@ EARLY_NOTE = (
 )
 # An error has stopped after this many of its usual gaps. A longer gap is between two faults.
 _CALM_GAPS, _LONGEST_GAP = 8.0, 1800.0
-# One that goes on is routine after a day, or after this many times the stream's age at its start.
-_PATIENCE = 8.0
-# It is routine at once if that age was under so many of its gaps.
+# One that goes on is routine at once if the stream's age at its start was under so many gaps.
 _UNSEEN_GAPS = 6.0
-# A log is full of errors if routine ones fill this share of its time, and others come this often
-# in an hour. Then only a fatal one is news by itself.
-_FULL_SHARE, _FULL_RATE = 0.25, 0.5
-
 # An error is also routine after so many occasions, if there is one for each so many lines. So are
 # all errors, once there are so many kinds of them.
 _OCCASIONS, _LINES, _KINDS = 4, 200, 12
-
 # However young the log, an error that has paged is no habit until it has come this often.
 _HABITUAL = 2.5
-# A habit counts occasions, and forgets them over a day.
-_HABIT = {"habit": "f8", "counted": "f8"}
+
 _ERROR = row_type(
-    **routine.FIELDS, **_HABIT, last="f8", gap="f8", gaps="i8", began="f8", seen="?", usual="?"
+    **routine.FIELDS,
+    # Its occasions, which are forgotten over a day, and when the last was counted.
+    habit="f8",
+    counted="f8",
+    last="f8",
+    gap="f8",
+    gaps="i8",
+    began="f8",
+    seen="?",
+    usual="?",
 )
-_HABITS = row_type(**_HABIT, kinds="i8", occasions="i8", together="i8", last="f8")
+# `crowd` counts the errors that were not routine and came hard on each other's heels.
+_STREAM = row_type(kinds="i8", occasions="i8", last="f8", crowd="i8", crowded="f8")
 _TOLD = row_type(began="f8", told="?")
 
 
 class Errors:
     def __init__(self, scope: Scope) -> None:
-        self._errors, self._told = (
-            scope.labels.table("errors", _ERROR),
-            scope.events.table("told", _TOLD),
-        )
-        # Of routine errors, and of the others.
-        self._habits = scope.pools.table("errors.habits", _HABITS, 2)
+        self._errors = scope.labels.table("errors", _ERROR)
+        self._told = scope.events.table("told", _TOLD)
+        self._stream = scope.pools.table("errors.stream", _STREAM, 1)
 
     def judge(self, batch: Batch, out: Findings) -> None:
         marks = batch.marks
@@ -64,7 +63,7 @@ class Errors:
                 _judge,
                 self._errors.rows,
                 self._told.rows,
-                self._habits.rows,
+                self._stream.rows,
                 rows,
                 marks.labels[chosen],
                 batch.events[chosen],
@@ -80,7 +79,7 @@ class Errors:
 def _judge(
     errors: Structs,
     all_told: Structs,
-    habits: Structs,
+    streams: Structs,
     rows: Ints,
     labels: Indices,
     events: Indices,
@@ -104,11 +103,9 @@ def _judge(
         if returned:
             early = not fatal and age + rows[at] < _FIRST_RECORDS and now < _FIRST_SECONDS
             excused |= early and not error.seen
-            error.usual = _returns(error, habits, moment, age + rows[at] + 1, fatal) or early
-        adopted = not error.usual and now - error.began > min(DAY, CALM + _PATIENCE * error.began)
+            error.usual = _returns(error, streams[0], moment, age + rows[at] + 1, fatal) or early
         # One that comes so seldom may well have been there from the start.
         trickle = error.gaps >= 2 and error.began < _UNSEEN_GAPS * error.gap and not fatal
-        adopted = adopted or (trickle and not error.usual)
         if not error.usual:
             told = all_told[events[at]]
             news = not told.told or told.began != error.began
@@ -118,11 +115,11 @@ def _judge(
             finding = findings.report(out, rows[at], moment, labels[at], findings.ERROR, score)
             finding.flags, finding.calm = findings.CRITICAL * fatal, _calm(error)
             finding.value = since if error.seen else np.nan
-            if adopted:
+            if trickle or now - error.began > PATIENCE:
                 finding.flags, finding.calm, error.usual = findings.PERSISTING, 0, True
                 error.habit += DAY / HOUR
-        elif _count(error, now):
-            _count(habits[0], now)
+        else:
+            _count(error, now)
         error.last, error.seen = now, True
     return excused
 
@@ -133,7 +130,7 @@ def _calm(error: Row) -> float:
 
 
 @inlined
-def _returns(error: Row, habits: Structs, moment: Row, lines: int, fatal: bool) -> bool:
+def _returns(error: Row, stream: Row, moment: Row, lines: int, fatal: bool) -> bool:
     """Begin an occasion. True if it is routine."""
     now = error.began = moment.tick
     hours = DAY * (1 - exp(-now / DAY)) / HOUR
@@ -141,22 +138,17 @@ def _returns(error: Row, habits: Structs, moment: Row, lines: int, fatal: bool) 
     scheduled = routine.allowance(error, moment.stamp, 1.0, 0.0) > 0
     routine.remember(error, moment.stamp, 1.0)
     _count(error, now)
-    habits[0].kinds, habits[0].changed = habits[0].kinds + (not error.seen), WHOLE
-    varied = habits[0].kinds >= _KINDS
     # A slow log has few lines to an hour, so there an error is set against the lines.
     common = error.occasions >= _OCCASIONS and error.occasions * _LINES >= lines and not fatal
     # The many errors of one fault are one occasion.
-    habits[0].occasions += now - habits[0].last >= CALM
-    habits[0].together = habits[0].together + 1 if now - habits[0].last < CALM else 1
-    habits[0].last = now
-    crowded = habits[0].together > _KINDS and not fatal
-    swarming = varied and habits[0].occasions * _LINES >= lines
-    if hourly or scheduled or common or swarming or crowded:
+    stream.occasions += now - stream.last >= CALM
+    stream.kinds, stream.last, stream.changed = stream.kinds + (not error.seen), now, WHOLE
+    swarming = stream.kinds >= _KINDS and stream.occasions * _LINES >= lines
+    if hourly or scheduled or common or swarming:
         return True
-    steady = _habit(habits[0], now) >= max(1.5, _FULL_SHARE * hours * HOUR / CALM)
-    full = steady and _habit(habits[1], now) >= max(2.5, _FULL_RATE * hours)
-    _count(habits[1], now)
-    return bool(full and not fatal)
+    # One fault's first errors have said what there is to say.
+    stream.crowd, stream.crowded = stream.crowd * (now - stream.crowded < CALM) + 1, now
+    return bool(stream.crowd > _KINDS and not fatal)
 
 
 @inlined
@@ -165,9 +157,7 @@ def _habit(row: Row, now: float) -> float:
 
 
 @inlined
-def _count(row: Row, now: float) -> bool:
+def _count(row: Row, now: float) -> None:
     """Count an occasion, unless one has just been."""
-    if row.habit and now - row.counted < CALM:
-        return False
-    row.habit, row.counted, row.changed = _habit(row, now) + 1, now, WHOLE
-    return True
+    if not row.habit or now - row.counted >= CALM:
+        row.habit, row.counted = _habit(row, now) + 1, now

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from streamod.arrays import Indices, present
+from streamod.arrays import Indices
 from streamod.compiled import borrowing
 from streamod.detectors import findings
 from streamod.detectors.findings import Findings
 from streamod.detectors.protocol import Batch, Scope
-from streamod.storage.slots import NONE, Pairs
-from streamod.storage.tables import WHOLE, Structs, Table, row_type
+from streamod.storage.slots import NONE
+from streamod.storage.tables import WHOLE, Structs, row_type
 
 # A field is usual once this many of its key's records, and most since its first, have had it.
 _USUAL = 200
@@ -24,27 +24,20 @@ _KEY = row_type(fields="i8")
 
 class MissingFields:
     def __init__(self, scope: Scope) -> None:
-        self._numbers, self._categories = scope.fields, scope.keys.pairs("categories")
-        self._tables = {
-            pairs: (pairs.table(f"{name}.seen", _FIELD), scope.keys.table(f"{name}.count", _KEY))
-            for name, pairs in (("fields", self._numbers), ("categories", self._categories))
-        }
+        self._categories = scope.keys.pairs("categories")
+        self._tables = [
+            (pairs, pairs.table(f"{name}.seen", _FIELD), scope.keys.table(f"{name}.count", _KEY))
+            for name, pairs in (("fields", scope.fields), ("categories", self._categories))
+        ]
 
     def judge(self, batch: Batch, out: Findings) -> None:
-        self._follow(self._numbers, batch.numbers.pairs, batch, out)
-        fields = np.array(batch.marks.fields, np.int32)
-        # A value that a limit left without a label is still there.
-        labels = np.full((len(batch.rows), len(fields)), NONE, np.int32)
-        for column, texts in enumerate(batch.rows.categories.values()):
-            labels[present(texts), column] = fields[column]
-        ids, _ = self._categories.find(batch.moments["slot"].copy(), labels)
-        self._follow(self._categories, ids, batch, out)
-
-    def _follow(self, pairs: Pairs, ids: Indices, batch: Batch, out: Findings) -> None:
-        tables: tuple[Table, Table] = self._tables[pairs]
-        if len(pairs):
-            state = tables[0].rows, tables[1].rows, pairs.heads.rows, pairs.index.rows
-            _judge(*state, batch.moments, ids, out)
+        labels = np.where(batch.marks.filled, np.array(batch.marks.fields, np.int32), NONE)
+        categories, _ = self._categories.find(batch.moments["slot"].copy(), labels)
+        ids = batch.numbers.pairs, categories
+        for (pairs, fields, keys), own in zip(self._tables, ids, strict=True):
+            if len(pairs):
+                state = fields.rows, keys.rows, pairs.heads.rows, pairs.index.rows
+                _judge(*state, batch.moments, own, out)
 
 
 @borrowing

@@ -18,10 +18,10 @@ _MEMORIES = np.array([16.0, 256.0, 4096.0, 65_536.0])
 _YOUTH = 500
 # What the rarity of severe news counts for, beside that of all news.
 _AMONG_SEVERE = 0.6
-# As logarithms: a wholly new, harmless message is an outlier where one in 30 is new. So is a value
-# whose chance, times the values known, is one in 200, and a field that one record in 500 brings.
-_MESSAGE_RARITY, _VALUE_RARITY, _FIELD_RARITY = 3.4, 5.3, 6.2
-# A message with this many new words is wholly new. Each further word counts for less.
+# As logarithms: a wholly new, harmless message is an outlier where one in 30 is new. So is a field
+# whose chance is one in 200, and a value whose chance, times the values known, is that.
+_MESSAGE_RARITY, _VALUE_RARITY = 3.4, 5.3
+# A message with this many new words is wholly new. More count only up to a point.
 _WHOLLY_NEW, _MOST_NEW = 5.0, 1.5
 _LISTED = 8
 
@@ -58,8 +58,7 @@ class Novelty:
             severe = _surprise(news["severe"], float(batch.age + row))
             surprise = max(surprise, _AMONG_SEVERE * severe)
         if label % 2:
-            root = np.sqrt(new_words / _WHOLLY_NEW)
-            score = min(root * np.sqrt(root), _MOST_NEW) * surprise / _MESSAGE_RARITY
+            score = min(new_words / _WHOLLY_NEW, _MOST_NEW) * surprise / _MESSAGE_RARITY
         else:
             score = (surprise - _log(distinct or 1)) / _VALUE_RARITY
         # A log always has something new to say. Other streams do not.
@@ -69,7 +68,7 @@ class Novelty:
     def _judge_fields(self, row: int, labels: list[int], batch: Batch, out: Findings) -> None:
         news = self._of_fields.rows[0]
         self._news.rows["met"][labels], self._news.rows["changed"][labels] = True, WHOLE
-        score = _surprise(news["every"], float(batch.age + row)) / _FIELD_RARITY
+        score = _surprise(news["every"], float(batch.age + row)) / _VALUE_RARITY
         news["changed"] = WHOLE
         for label in sorted(labels, key=lambda one: self._labels.parts(one, 0)[0])[:_LISTED]:
             self._add(row, label, score, batch.marks.labels[row, 0] != NONE, batch, out)

@@ -9,11 +9,10 @@ from streamod.detectors.findings import CALM, CALM_GAPS, HOLD, Findings
 from streamod.detectors.protocol import Batch, Scope
 from streamod.messages.tokens import GRAIN, MAX_NUMBERS, PLACE, UNIT, VALUE
 from streamod.portable import exp, log
+from streamod.series.labels import FOLLOWED
 from streamod.storage.slots import NONE
 from streamod.storage.tables import WHOLE, Row, Structs, row_type
 
-# A template's numbers get series once a key has had it so often.
-_FOLLOWED = 8
 # The least scale. With it, one value must be out by a factor of 5, and a lasting shift by 1.5.
 _FLOOR = 0.4
 # A number whose changes are this lopsided counts something, so it may leap or start again.
@@ -45,7 +44,7 @@ def _places(found: Floats, counts: Ints, places: Indices) -> int:
     """Write the places of the numbers that are followed. Returns the most that a record has."""
     width = 0
     for row in range(len(found)):
-        more = counts[row, 0] >= _FOLLOWED
+        more = counts[row, 0] >= FOLLOWED
         for at in range(MAX_NUMBERS):
             more = more and found[row, at, PLACE] > 0
             places[row, at] = found[row, at, PLACE] if more else NONE

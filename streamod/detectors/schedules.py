@@ -26,10 +26,8 @@ _KEY = row_type(due="f8", last="f8")
 class Schedules:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._lines, self._keys = (
-            scope.events.table("schedules", _LINE),
-            scope.keys.table("due", _KEY),
-        )
+        self._lines = scope.events.table("schedules", _LINE)
+        self._keys = scope.keys.table("due", _KEY)
 
     def judge(self, batch: Batch, out: Findings) -> None:
         events = self._scope.events

@@ -14,15 +14,14 @@ from streamod.detectors.protocol import Batch, Scope
 from streamod.messages.severity import BENIGN
 from streamod.portable import exp, log
 from streamod.series.clock import SAMPLED
+from streamod.series.labels import FOLLOWED
 from streamod.storage.slots import NONE
 from streamod.storage.tables import WHOLE, Row, Structs, row_type
 
-# A bucket has this many records and lasts this long, unless the clock has stopped.
+# A bucket has at least this many records and lasts this long, unless the clock has stopped.
 _BUCKET, _SECONDS, _LARGEST = 64, 1.0, 16_384
-# A label gets a series once a key has had it so often.
-_FOLLOWED = 8
-# No scale is below this much of the counting noise, or of a share or a rate itself.
-_NOISE_FLOOR, _SHARE_FLOOR, _RATE_FLOOR = 0.9, 0.2, 0.25
+# No scale is below the counting noise, or below this much of a share or a rate itself.
+_FLOOR = 0.25
 # Until such a series has had a value, its threshold is so many of those scales.
 _FIRST_LIMIT = 12.0
 # For the key's own threshold: its margin, and the seconds that a bucket counts as.
@@ -41,8 +40,6 @@ _BUCKETS = row_type(
     # It closes at this many records, or 0 until the key has had a label or a rate.
     size="i8",
     uneven="?",
-    # Some share is too high, which presses the others down.
-    pressed="?",
     # Of each bucket's highest score. A log that comes in bursts is held to its own standard.
     **calibration.SINGLE,
 )
@@ -72,7 +69,7 @@ class Shares:
         self._counted.find(slots, _chosen(counted[:, None]))
         rates = self._rated.find(slots, _chosen(rated[:, None]))[0]
         # What is in every record has no share to speak of.
-        followed = (counts >= _FOLLOWED) & (counts < moments["count"][:, None])
+        followed = (counts >= FOLLOWED) & (counts < moments["count"][:, None])
         shares = self._shared.find(batch.events, _chosen(followed))[0]
         batch.call(
             _judge,
@@ -146,7 +143,7 @@ def _judge(
                 if not tally.followed:
                     tally.followed, share.steady, share.changed = True, True, WHOLE
                     usual = (counts[row, column] - tally.count) / (moment.count - bucket.records)
-                    known = weights[label] > BENIGN or counts[row, column] > _FOLLOWED
+                    known = weights[label] > BENIGN or counts[row, column] > FOLLOWED
                     if known and bucket.closed >= faults.WARM_UP:
                         _assume(share, usual, bucket, moment)
                 if not tally.told:
@@ -168,7 +165,7 @@ def _judge(
 def _floor(usual: float, records: int) -> float:
     usual = min(max(usual, 0.0), 1.0)
     noise = np.sqrt((usual + 1 / records) * (1 - usual + 1 / records) / records)
-    return float(max(_NOISE_FLOOR * noise, _SHARE_FLOOR * usual * (1 - usual)))
+    return float(max(noise, _FLOOR * usual * (1 - usual)))
 
 
 @inlined
@@ -230,7 +227,7 @@ def _close(
         tally, label = tallies[event], index[event].label
         value = tally.count / bucket.records
         share, work = shares[of_events[event].first - 1], work + 2 * tally.followed + tally.met / 4
-        if tally.followed and not (bucket.pressed and _is_low(share, value)):
+        if tally.followed:
             floor = _floor(share.expected, bucket.records)
             score = series.observe(share, value, moment, bucket.period, floor, np.nan, horizon)
             strange = score > HOLD * min(out.caution, 1.0) and series.is_level(share)
@@ -246,7 +243,7 @@ def _close(
         if tally.count or tally.followed:
             tally.count, tally.told, tally.changed = 0, False, WHOLE
     # Closing a bucket takes time for each label, so a key with many has larger ones.
-    bucket.pressed, bucket.size = rising, max(_BUCKET, int(work))
+    bucket.size = max(_BUCKET, int(work))
     calibration.calibrated(
         bucket, SCORE_UNITS * onset, bucket.closed * _PACE, SCORE_UNITS, _MARGIN, True
     )
@@ -258,17 +255,12 @@ def _close(
         _as_share(finding, bucket)
 
 
-@inlined
-def _is_low(share: Row, value: float) -> bool:
-    return bool(value < share.expected and not (share.fault_values and share.excess > 0))
-
-
 @borrowing
 def _rate(
     rate: Row, bucket: Row, horizon: float, row: int, moment: Row, label: int, out: Findings
 ) -> None:
     value, rate.negative = log(bucket.records / (moment.now - bucket.opened)), True
-    score = series.observe(rate, value, moment, bucket.period, _RATE_FLOOR, np.nan, horizon)
+    score = series.observe(rate, value, moment, bucket.period, _FLOOR, np.nan, horizon)
     if rate.adopted or (score > HOLD * min(out.caution, 1.0) and series.is_level(rate)):
         finding = series.report(out, row, moment, label, rate, score)
         finding.kind, finding.calm = findings.RATE, finding.calm and max(CALM, 4 * bucket.period)

@@ -23,6 +23,8 @@ from streamod.storage.tables import WHOLE, Structs, row_type
 MAX_VALUES, _MAX_IN_ALL = 512, 32_768
 # Where memory is short, the limits on a field's values and on templates are halved up to so often.
 _MOST_HALVINGS = 5
+# A label's share and a template's numbers get series once a key has had it so often.
+FOLLOWED = 8
 # A longer value is known by its start.
 _LONGEST = 200
 MESSAGE = "message"
@@ -51,6 +53,8 @@ class Marks(NamedTuple):
     # [record, column]. The first column is for messages, and the others for `fields`.
     labels: Indices
     fields: list[int]
+    # [record, field]. A value that a limit left without a label is still there.
+    filled: Flags
     # For each record: how severe it is, and the column that says best what went wrong.
     severity: Floats
     subject: Indices
@@ -109,11 +113,13 @@ class Labels(Slots):
         count, firsts = len(rows), list[First]()
         columns = [*rows.categories.items(), *rows.garbled.items()]
         labels = np.full((count, 1 + len(columns)), NONE, np.int32)
-        for column, (name, texts) in enumerate(columns, 1):
-            garbled = column > len(rows.categories)
-            labels[:, column] = self._read_values(name, texts, garbled, firsts)
+        filled = np.empty((count, len(columns)), bool)
+        for at, (name, texts) in enumerate(columns):
+            garbled = at >= len(rows.categories)
+            labels[:, 1 + at], filled[:, at] = self._read_values(name, texts, garbled, firsts)
+        filled = filled[:, : len(rows.categories)]
         if rows.messages is None and not columns:
-            return Marks(labels, [], np.zeros(0), labels[:0, 0], _NO_NUMBERS, firsts)
+            return Marks(labels, [], filled, np.zeros(0), labels[:0, 0], _NO_NUMBERS, firsts)
         stated, levelled = np.full(count, BENIGN), np.zeros(count, bool)
         subject = np.zeros(count, np.int32)
         for column, (name, _) in enumerate(columns, 1):
@@ -131,7 +137,7 @@ class Labels(Slots):
         stated[(self._weights(labels[:, 0]) > BENIGN) & ~levelled] = ERROR
         fields = [self.field(name) for name in rows.categories]
         _note_uses(self.figures.rows, labels, np.ascontiguousarray(rows.seqs))
-        return Marks(labels, fields, stated, subject, numbers, firsts)
+        return Marks(labels, fields, filled, stated, subject, numbers, firsts)
 
     def thin(self) -> Ints:
         """Make room where it is running out. Returns the labels that were dropped."""
@@ -239,14 +245,16 @@ class Labels(Slots):
         spread[own] = numbers
         return spread
 
-    def _read_values(self, name: str, texts: Texts, garbled: bool, firsts: list[First]) -> Indices:
+    def _read_values(
+        self, name: str, texts: Texts, garbled: bool, firsts: list[First]
+    ) -> tuple[Indices, Flags]:
         known, values = self._values.setdefault(name, {}), texts.tolist()
         labels = np.fromiter(map(known.get, values, repeat(NONE)), np.int32, len(values))
-        unlabelled = np.flatnonzero(labels == NONE)
-        unknown = unlabelled[filled := present(texts[unlabelled])]
+        filled = labels != NONE
+        filled[~filled] = present(texts[~filled])
+        unknown = np.flatnonzero(filled & (labels == NONE))
         field, most = self.field(name), self._most(MAX_VALUES)
-        seen = self._count(field, len(values) - len(unlabelled) + len(unknown))
-        before = seen + unknown - np.cumsum(~filled)[filled]
+        before = self._count(field, int(filled.sum())) + np.cumsum(filled)[unknown] - 1
         dropped, may_be_severe = int(self.figures.rows["dropped"][field]), can_be_severe(name)
         starts = [value[:_LONGEST] for value in texts[unknown].tolist()]
         for at, value in enumerate(starts):
@@ -260,7 +268,7 @@ class Labels(Slots):
         labels[unknown] = np.fromiter(map(known.get, starts, repeat(NONE)), np.int32, len(starts))
         if len(known) >= most:
             self.folded["categories"] += int((labels[unknown] == NONE).sum())
-        return labels
+        return labels, filled
 
 
 @borrowing

@@ -8,7 +8,7 @@ import pytest
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
 from support.engine import START, flagged
-from support.events import chatter, judged, openings, timeline
+from support.events import chatter, judged, openings, timeline, word
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
@@ -55,6 +55,13 @@ def test_a_rare_error_among_routine_ones_still_pages(rng):
     rare = at(2 * HOUR, 7 * HOUR), "error", "ledger 3 is out of balance"
     found = openings(*log(rng, 8 * HOUR, 2, (share(rng, 0.02), "error", "client 7 left"), rare))
     assert [when for when, _ in found] == [2 * HOUR, 7 * HOUR]
+
+
+def test_a_rare_error_returns_among_many_that_come_and_go(rng):
+    usual = [(share(rng, 0.001), "error", f"{word(rng)} {word(rng)} gave up") for _ in range(20)]
+    rare = at(3 * HOUR, 5 * HOUR), "error", "ledger 3 is out of balance"
+    found = openings(*log(rng, 6 * HOUR, 0.25, *usual, rare))
+    assert [when for when, one in found if "ledger" in one.record] == [3 * HOUR, 5 * HOUR]
 
 
 def test_a_harmless_new_message_is_an_outlier_and_pages_only_on_request(rng):
@@ -174,3 +181,10 @@ def test_slower_requests_during_an_outage_are_no_second_page(rng):
     outcome = judged(messages, START + t)
     assert [when for when, _ in openings(outcome, t)] == [700]
     assert "average" in {one.reasons[0].kind for one in outcome.outliers}
+
+
+def test_an_old_key_that_stops_is_told_among_keys_that_come_and_go(rng):
+    t = np.arange(0, DAY, 5.0)
+    pods = np.where((t % 10 == 0) & (t < 20 * HOUR), "db", [f"pod{n:.0f}" for n in t // HOUR])
+    found = judged(chatter(len(t), rng), START + t, pod=pods, settings={"key": "pod"})
+    assert [one.key for when, one in openings(found, t) if when > 8 * HOUR] == ["db"]
