@@ -170,7 +170,7 @@ class Engine:
     def _route(self, records: Records, file: str | None, outcome: Outcome) -> list[Floats]:
         """Judge the records in parts, with a stop wherever room is to be made."""
         state, schema, keys = self.state, self.state.schema, keys_of(records, self.settings)
-        start, scores, growth = 0, [], np.r_[0, memory.most_growth(records)]
+        start, scores, growth = 0, [], np.r_[0, memory.most_growth(records, keys)]
         while start < len(records):
             count = min(
                 _MOST_CELLS // (len(records.columns) + len(schema.kinds) + 1) + 1,

@@ -7,6 +7,7 @@ from typing import get_args
 import numpy as np
 from msgspec import structs
 
+from streamod.alerting.groups import topics_of
 from streamod.detectors import findings
 from streamod.detectors.findings import KINDS, Findings
 from streamod.detectors.protocol import Batch, Scope
@@ -48,7 +49,7 @@ class Explainer:
         found = found[(found["score"] > findings.HOLD) | (found["calm"] == 0)]
         if len(found) > 1:
             # Ties go by name, since no cut of the batch can change that.
-            topics, which = np.unique(self._topics(found), return_inverse=True)
+            topics, which = np.unique(topics_of(found), return_inverse=True)
             order = np.argsort(np.argsort([self._subject(one) for one in topics.tolist()]))[which]
             found = found[
                 np.lexsort((order, -found["score"], found["seq"], found["slot"], found["row"]))
@@ -57,7 +58,7 @@ class Explainer:
 
     def subjects(self) -> list[str]:
         """What each finding is about. It stays the same as a template gains masks."""
-        topics, which = np.unique(self._topics(self.found), return_inverse=True)
+        topics, which = np.unique(topics_of(self.found), return_inverse=True)
         texts = [self._subject(topic) for topic in topics.tolist()]
         return [texts[at] for at in which.tolist()]
 
@@ -87,7 +88,7 @@ class Explainer:
         # Several detectors may have found one thing. Their reason is the first that has a band.
         chosen: dict[tuple[int, int], int] = {}
         for at in np.flatnonzero(telling).tolist():
-            topic = int(self._topics(found[at])), max(found["kind"][at], findings.PEERS)
+            topic = int(topics_of(found[at])), max(found["kind"][at], findings.PEERS)
             if topic not in chosen or np.isnan(found["lower"][chosen[topic]]):
                 chosen[topic] = at
         found = found[list(chosen.values())[:_MOST_REASONS]]
@@ -135,9 +136,6 @@ class Explainer:
             outlier.offset = position
         elif self.place and position is not None:
             outlier.file, outlier.line = self.place, position
-
-    def _topics(self, found: Row) -> Row:
-        return found["label"].astype(np.int64) << 16 | found["place"]
 
     def _subject(self, topic: int) -> str:
         field, value = self._scope.labels.parts(topic >> 16, -1, topic & 0xFFFF)

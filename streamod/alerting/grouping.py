@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamod.alerting.explanation import Explainer
+from streamod.alerting.groups import Groups
 from streamod.alerting.incidents import CRITICAL_SCORE, Member, Open, fault_of, name_of
 from streamod.alerting.muting import is_due_to, is_muted
 from streamod.detectors import findings
-from streamod.detectors.findings import CALM, CONTEXT, ELSEWHERE, MEASURED, PERSISTING
+from streamod.detectors.findings import CALM, CONTEXT, MEASURED, PERSISTING
 from streamod.outcome import Incident, Outcome, Outlier
 from streamod.secrets import HIDDEN
 from streamod.settings import Settings
@@ -72,35 +73,47 @@ class Grouper:
         self._worded: tuple[list[int], Outlier | None] = [], None
         self._ticks = np.ascontiguousarray(batch.moments["tick"])
         if len(found):
-            columns = (found[name].tolist() for name in ("kind", "flags", "score", "calm"))
-            listed = list(map(_Found, range(len(found)), explainer.subjects(), *columns))
-            rows, slots = found["row"], found["slot"]
-            about = found[["row", "slot", "seq"]]
-            starts = np.flatnonzero(np.r_[True, about[1:] != about[:-1]])
-            places = (
-                one.tolist() for one in (rows[starts], slots[starts], self._ticks[rows[starts]])
-            )
-            spans = map(slice, starts.tolist(), [*starts[1:].tolist(), len(found)])
-            told, blamed = -1, dict[str, tuple[int, int]]()
-            for span, row, slot, now in zip(spans, *places, strict=True):
-                if now >= self._next_time or self._first_seq + row >= self._next_seq:
-                    self._settle(row, now)
-                group = listed[span]
-                home, top = self._place(group, explainer.key(slot), row, now), group[0]
-                if top.score > 1 and row != told and not top.flags & ELSEWHERE:
-                    first, count = blamed.get(top.subject, (top.at, 0))
-                    told, blamed[top.subject] = row, (first, count + 1)
-                    if explain:
-                        outcome.outliers.append(explainer.outlier([one.at for one in group]))
-                        outcome.homes.append(home.id if home else None)
-            for first, count in blamed.values():
-                outcome.blamed[explainer.field(first)] += count
+            self._follow(Groups(found, self._ticks), explain)
         if self.open:
             self._settle(len(self._ticks) - 1, self._ticks[-1])
             self._settle(len(self._ticks), -math.inf)
             for incident, which in list(self._unworded):
                 self._word(incident, which)
         del self._explainer, self._outcome
+
+    def _follow(self, groups: Groups, explain: bool) -> None:
+        explainer, outcome = self._explainer, self._outcome
+        names = "kind", "flags", "score", "calm"
+        kinds, flags, scores, calms = (explainer.found[name].tolist() for name in names)
+        subjects, at = explainer.subjects(), 0
+        for first, count in groups.blamed():
+            outcome.blamed[explainer.field(first)] += count
+        while at < len(groups.places):
+            start, stop, row, slot, now = groups.places[at]
+            if now >= self._next_time or self._first_seq + row >= self._next_seq:
+                self._settle(row, now)
+            group = [
+                _Found(one, subjects[one], kinds[one], flags[one], scores[one], calms[one])
+                for one in range(start, stop)
+            ]
+            home = self._place(group, key := explainer.key(slot), row, now)
+            if explain and groups.outliers[at]:
+                outcome.outliers.append(explainer.outlier([one.at for one in group]))
+                outcome.homes.append(home.id if home else None)
+            if groups.repeats[at] > 2 and not explain and not self.settings.mute:
+                at += self._pass_over(groups, at, key, home)
+            at += 1
+
+    def _pass_over(self, groups: Groups, at: int, key: str | None, home: Open | None) -> int:
+        """Count the next groups that only repeat this one in an outage. Returns how many."""
+        own = self._by_key.get(key, [])
+        if len(own) != 1 or not own[0].opening or bool(home) != groups.outliers[at]:
+            return 0
+        limits = max(own[0].worst_score, 1), self._next_time, self._next_seq - self._first_seq
+        # The last of them is placed as usual, which prolongs the incident for them all.
+        count = max(groups.repeats_within(at, *limits) - 1, 0)
+        own[0].count += count * bool(home)
+        return count
 
     def flush(self, outcome: Outcome) -> None:
         """Send the incidents that wait for other keys, since no more input is coming for now."""

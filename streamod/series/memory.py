@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from streamod.arrays import Ints, present
+from streamod.arrays import Ints, Texts, present
 from streamod.parsing.records import Records
 from streamod.series.labels import Labels
 from streamod.series.slots import Keys
@@ -37,12 +37,16 @@ def budget(megabytes: int, streams: int) -> int:
     return int(min(KEYS_SHARE * whole, max(whole - _PROGRAM, _LEAST)) / streams)
 
 
-def most_growth(records: Records) -> Ints:
+def most_growth(records: Records, keys: Texts | None) -> Ints:
     """For each record, the most bytes that it and those before it can add to a model."""
     values = np.zeros(len(records), np.int32)
+    # Without a key there is one series for each field, and the fields are few.
+    keyed = None if keys is None else present(keys)
     for column in records.columns.values():
-        numeric = column.numbers == column.numbers
-        values += numeric if column.texts is None else numeric | present(column.texts)
+        if keyed is not None:
+            values += keyed & (column.numbers == column.numbers)
+        if column.texts is not None:
+            values += present(column.texts)
     return np.cumsum(_A_VALUE * values.astype(np.int64) + _A_BYTE * records.sizes)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from streamod.pipeline import Pipeline
 from streamod.settings import make_settings
-from support.engine import START, encoded, merged, restarted, run
+from support.engine import START, encoded, merged, records, restarted, run
 
 ODD = [None, "n/a", "oops", 1e200, -1e308, 5e-324, 0, True, [], {"deep": 1}]
 
@@ -81,3 +81,18 @@ def test_reading_ahead_changes_nothing(rng, monkeypatch):
     assert len(pieces) > 20
     assert (ahead.incidents, ahead.outliers) == (whole.incidents, whole.outliers)
     np.testing.assert_array_equal(ahead.scores, whole.scores)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_explaining_every_outlier_changes_no_incident(seed):
+    """Without that, an outage's repeated findings are counted in bulk."""
+    rng = np.random.default_rng(seed)
+    values, step = rng.normal(100, 5, (3, 12_000)), np.arange(12_000)
+    for field, start in enumerate(rng.integers(3000, 5000, 3)):
+        size = rng.choice([45, 400]) * (1 + (seed % 2) * (step - start) / 2000)
+        values[field] += size * ((step > start) & (step < start + rng.integers(500, 5000)))
+    rows = records(rng.choice([0.05, 2]), **dict(zip("abc", values, strict=True)))
+    quick = Pipeline(make_settings()).feed(encoded(rows))
+    slow = Pipeline(make_settings(), explains=True).feed(encoded(rows))
+    assert len(slow.outliers) > 400
+    assert (quick.incidents, quick.blamed) == (slow.incidents, slow.blamed)
