@@ -97,6 +97,12 @@ def test_a_hundredth_of_the_memory_holds_a_thousand_series(keys, fields):
     assert (pipeline.health().keys, pipeline.health().evictions) == (keys, 0)
 
 
+def test_the_default_memory_holds_100_000_keys_of_one_number():
+    pipeline = Pipeline(make_settings(key="host"))
+    pipeline.feed(encoded(hosts(1000, 120, fields=1, gap=0.06)))
+    assert 100 * pipeline.engine.model.keys.size() < memory.budget(pipeline.settings.memory, 1)
+
+
 def test_a_flood_of_keys_is_evicted_and_changes_no_score_of_a_busy_one():
     names = [f"once-{step}" if step % 10 == 5 else "busy" for step in range(50_000)]
     ms = np.random.default_rng(0).normal(100, 5, len(names))
