@@ -295,6 +295,7 @@ def run_streamod(lines, path, key):
     output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
     path.with_suffix(".jsonl").write_bytes(output)
     # An incident opens and closes at a `seq`, and only a reader knows that record's line.
+    # So "Told" leaves out the few seconds for which a keyed error waits for other keys.
     reader, settings, incidents = Reader(), Settings(key=key), {}
     parts = reader.feed(path.read_bytes(), settings), reader.end_input(settings)
     times = [lines[n - 1][0] for part in parts for one in part.batches for n in one.positions]
