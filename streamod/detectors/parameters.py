@@ -4,11 +4,11 @@ import numpy as np
 
 from streamod.arrays import Floats, Indices, Ints
 from streamod.compiled import borrowing, inlined
-from streamod.detectors import findings, measures, series
+from streamod.detectors import centre, findings, measures, series
 from streamod.detectors.findings import CALM, CALM_GAPS, HOLD, Findings
 from streamod.detectors.protocol import Batch, Scope
 from streamod.messages.tokens import GRAIN, MAX_NUMBERS, PLACE, UNIT, VALUE
-from streamod.portable import exp, log
+from streamod.portable import exp, log, lot
 from streamod.series.labels import FOLLOWED
 from streamod.storage.slots import NONE
 from streamod.storage.tables import WHOLE, Row, Structs, row_type
@@ -36,7 +36,8 @@ class Parameters:
             width = _places(found, batch.event_counts, places)
             ids, _ = self._pairs.find(batch.events[:, 0].copy(), places[:, :width].copy())
             state = self._numbers.rows, self._series.rows, *self._scope.horizon
-            batch.call(_judge, *state, batch.moments, batch.marks.labels, found, ids, out)
+            prune = self._scope.settings.prune != "none"
+            batch.call(_judge, *state, prune, batch.moments, batch.marks.labels, found, ids, out)
 
 
 @borrowing
@@ -58,6 +59,7 @@ def _judge(
     all_series: Structs,
     seconds: float,
     records: float,
+    prune: bool,
     moments: Structs,
     labels: Indices,
     found: Floats,
@@ -81,8 +83,11 @@ def _judge(
                 number.rising += (np.sign(level - own.last) - number.rising) / 16
             number.changed = WHOLE
             gap = (moment.now - own.began) / own.count if own.count else 0.0
+            if centre.prunes(own, level, gap, lot(own.count)):
+                continue
             horizon = seconds or records * moment.gap
             score = series.observe(own, level, moment, gap, _FLOOR, np.nan, horizon)
+            centre.set_stride(own, gap, horizon, prune)
             strange = score > HOLD * min(out.caution, 1.0) and series.is_level(own)
             # On this scale an id that happens to be small is far out, so a fall must last.
             strange &= own.excess > 0 or own.worst // 2 == measures.MEAN
