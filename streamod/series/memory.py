@@ -53,27 +53,29 @@ def most_growth(records: Records, keys: Texts | None) -> Ints:
 def check(keys: Keys, labels: Labels, clocks: Table, seq: int, budget: int) -> tuple[int, int]:
     """Make a model fit. Returns the keys dropped, and how much it may grow until the next check."""
     keys.compact()
-    if keys.size() + labels.size() > _LEAST:
-        _tidy_heap()
     if labels.are_too_many():
         keys.release_labels(labels.tighten())
-    dropped = _evict(keys, clocks, seq, budget - labels.size())
-    if keys.size() + labels.size() > max(budget, _LEAST):
-        # One key is left, and its own templates and values are too much.
-        keys.release_labels(labels.tighten())
-    left = budget - keys.size() - labels.size()
-    return dropped, max(min(left + budget // 32, budget // 4), _LEAST_GROWTH)
+    dropped, size = 0, keys.size() + labels.size()
+    if size > _LEAST:
+        _tidy_heap()
+    if size > budget:
+        # Some room is left, so that keys are not dropped at every check.
+        dropped = _evict(keys, clocks, seq, budget - budget // 20 - labels.size())
+        if keys.size() + labels.size() > max(budget, _LEAST):
+            # One key is left, and its own templates and values are too much.
+            keys.release_labels(labels.tighten())
+        size = keys.size() + labels.size()
+    return dropped, max(min(budget - size + budget // 32, budget // 3), _LEAST_GROWTH)
 
 
 def _evict(keys: Keys, clocks: Table, seq: int, budget: int) -> int:
-    """Drop keys until the rest fit with some room to spare. Returns how many.
+    """Drop keys until the rest fit. Returns how many.
 
     Those go first that have been silent longest for how much they have sent. So a flood of one-off
     keys cannot push out a busy one, and one that was busy still ages.
     """
     before = len(keys)
-    wanted = budget if keys.size() <= budget else budget - budget // 20
-    while len(keys) > 1 and (excess := keys.size() - wanted) > 0:
+    while len(keys) > 1 and (excess := keys.size() - budget) > 0:
         own = clocks.rows[: len(keys)]
         idleness = (seq - own["last_seq"] + _SILENCE) / np.sqrt(own["records"])
         count = min(int(excess / keys.size() * len(keys)) + 1, len(keys) - 1)
