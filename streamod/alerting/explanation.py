@@ -84,7 +84,8 @@ class Explainer:
         """From the findings at these places, the first of which leads."""
         found, rows, settings = self.found[group], self.batch.rows, self._scope.settings
         score, row = float(found["score"].max()), int(found["row"][0])
-        telling = (found["score"] > 1) | (found["flags"] & findings.MEASURED > 0)
+        near = found["score"] >= findings.SHARE_NAMED * score
+        telling = (found["score"] > 1) | (found["flags"] & findings.MEASURED > 0) & near
         # Several detectors may have found one thing. Their reason is the first that has a band.
         chosen: dict[tuple[int, int], int] = {}
         for at in np.flatnonzero(telling).tolist():

@@ -12,8 +12,6 @@ from streamod.storage.tables import Structs
 _EACH_FOLD = 0.09
 # They also lie this margin over the scores that the stream reaches a couple of times a day.
 _MARGIN = 0.45
-# They rise by at most this factor for each key, so that a wild spell does not blind one key.
-_MOST_LIFT = 2.5
 
 
 class Budget:
@@ -34,7 +32,8 @@ def _judge(budgets: Structs, moments: Structs, out: Findings) -> None:
         if moments[row].keys != keys:
             keys = moments[row].keys
             least = SCORE_UNITS * (1 + _EACH_FOLD * log(keys))
-        lift, onset = min(max(budget.limit[0], least) / SCORE_UNITS, _MOST_LIFT * keys), 0.0
+        # A single key's thresholds are calibrated already, and a wild spell must not blind a few.
+        lift, onset = min(max(budget.limit[0], least) / SCORE_UNITS, keys), 0.0
         while at < out.filled[0] and out.found[at].row == row:
             finding = out.found[at]
             if finding.flags & MEASURED:

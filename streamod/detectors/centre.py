@@ -8,7 +8,7 @@ import numpy as np
 
 from streamod.compiled import inlined
 from streamod.detectors import forecast, measures, series
-from streamod.series.clock import MINUTE, SAMPLED
+from streamod.series.clock import MINUTE
 from streamod.storage.tables import Row
 
 # Some value is measured every minute, and at least one in so many.
@@ -40,8 +40,8 @@ def set_stride(own: Row, gap: float, horizon: float, wanted: bool) -> None:
     if own.skipped:
         own.skipped = own.pruned = own.pruned_sum = 0
     own.stride = 1
-    if wanted and gap < SAMPLED and own.score < measures.CENTRE and not own.fault_values:
-        memory = min(own.count, horizon / gap) if gap else own.count
+    if wanted and own.fast and own.score < measures.CENTRE and not own.fault_values:
+        memory = min(own.count, horizon / gap)
         own.stride = int(max(min(memory / _MEASURED, MINUTE / gap, _LONGEST_STRIDE), 1))
 
 

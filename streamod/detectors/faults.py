@@ -3,13 +3,23 @@
 from streamod.compiled import borrowing, inlined
 from streamod.detectors import forecast, routine
 from streamod.detectors.findings import CALM, CALM_GAPS, HOLD, PATIENCE
-from streamod.detectors.measures import FAULT_MEMORY, LARGEST, MEASURES, RESIDUAL, SEVERE
+from streamod.detectors.measures import (
+    FAULT_MEMORY,
+    JITTER,
+    LARGEST,
+    MEAN,
+    MEASURES,
+    RESIDUAL,
+    SEVERE,
+)
 from streamod.storage.tables import Row, touch
 
 # A series is judged after so many values, and is that young again after a severe change.
 WARM_UP = 12
 # Nothing is learnt from a fault that scores this much.
 _FROZEN = 2.6
+# After so many values, a fast series knows the usual size of its averages.
+_KNOWN = 4000
 # A fault that is not severe becomes normal sooner, but not within so many values.
 _LEAST_FAULT = 29.0
 # A series ends a fault after this share of an incident's calm, in time to tell how it ended.
@@ -43,7 +53,10 @@ def is_ongoing(series: Row) -> bool:
 
 @inlined
 def frozen_from(series: Row) -> float:
-    return HOLD if series.steady else _FROZEN
+    # A fast series would learn a mild shift within minutes, and its incident would close early.
+    known = series.fast and series.fault_values > 0 and series.count > _KNOWN
+    shifted = known and series.worst // 2 in (MEAN, JITTER)
+    return HOLD if series.steady or shifted else _FROZEN
 
 
 @inlined

@@ -29,13 +29,15 @@ _MEAN, _SPREAD, _GAP_SPREAD, _MATRICES = range(1, 5)
 
 class Links:
     def __init__(self, scope: Scope) -> None:
-        self._keys = scope.keys.table("links", _KEY)
-        self._thresholds = scope.keys.table("links.thresholds", calibration.THRESHOLD)
+        self._slots = scope.keys
+        self._keys = scope.keys.optional_table("links", _KEY)
+        self._thresholds = scope.keys.optional_table("links.thresholds", calibration.THRESHOLD)
         self._arena = scope.keys.arena("links.blocks", self._keys)
 
     def judge(self, batch: Batch, out: Findings) -> None:
         row, arena, room = 0, self._arena, np.empty((2, _MAX_FIELDS))
         while len(batch.names) > 1:
+            self._slots.use(self._keys, self._thresholds)
             views = arena.numbers(np.float64), arena.numbers(np.int32), arena.marks
             state = self._keys.rows, self._thresholds.rows, *views, room
             row = batch.call(_judge, *state, batch.moments, batch.numbers, out, row)

@@ -34,6 +34,9 @@ SEVERE, FAULT_MEMORY = 3.0, 16
 LARGEST = 1e30
 # Thresholds start high, and come down with a series' count and over its first two days.
 _YOUTH, _FIRST_DAYS = 41.0, 0.12
+# A positive quantity that varies by as much as its mean has a long tail. A fast series can afford
+# to wait so many times as long for that to show.
+_LONG_TAIL = 15.0
 # The centre of the band reaches this share of the way to each threshold.
 CENTRE = 0.4
 
@@ -88,7 +91,9 @@ def limit_of(series: Row, side: int) -> float:
 def youth(series: Row, now: float) -> float:
     """What the thresholds are multiplied by."""
     early = max(0.0, 1 - (now - series.began) / (2 * DAY))
-    return float(1 + _YOUTH / series.count + _FIRST_DAYS * early)
+    spread = 0.0 if series.negative else series.scale[RANGE] / max(series.long_mean, 1 / LARGEST)
+    values = _YOUTH * (1 + _LONG_TAIL * min(spread, 1.0) * series.fast)
+    return float(1 + values / series.count + _FIRST_DAYS * early)
 
 
 @inlined
@@ -142,7 +147,8 @@ def measure_value(
         # The way back from a fault or a spike is no fault.
         jump = residual
     off, apart = value - series.long_mean, 0.0
-    if peers == peers and series.peer_fit[1] > 0:
+    # Where most of the fleet is far out, those that are not are no news.
+    if abs(peers) < _SCALE_CLIP and series.peer_fit[1] > 0:
         called_for = series.peer_offset + series.peer_fit[0] / series.peer_fit[1] * peers
         apart = off - series.scale[RANGE] * called_for
     return (
@@ -235,7 +241,9 @@ def note_step(series: Row, step: float, rate: float) -> None:
 
 
 @inlined
-def set_band(series: Row, seen: Forecast, growth: float, floor: float, young: float) -> None:
+def set_band(
+    series: Row, seen: Forecast, peak: float, growth: float, floor: float, young: float
+) -> None:
     """It is where none of the measures of a single value is past its threshold."""
     lower, upper = -np.inf if series.negative else 0.0, np.inf
     near_lower, near_upper = lower, upper
@@ -243,7 +251,7 @@ def set_band(series: Row, seen: Forecast, growth: float, floor: float, young: fl
         centre = seen.local if measure == JUMP and not series.fault_values else seen.expected
         centre, grown = (series.long_mean, 1.0) if measure == RANGE else (centre, growth)
         unit = max(series.scale[measure] * grown, floor) * young
-        more = 2 * brief_peak(series, seen) if measure == RANGE else 0.0
+        more = 2 * peak if measure == RANGE else 0.0
         low, below = centre + min(more, 0.0), unit * limit_of(series, 2 * measure + 1)
         high, above = centre + max(more, 0.0), unit * limit_of(series, 2 * measure)
         lower, upper = max(lower, low - below), min(upper, high + above)

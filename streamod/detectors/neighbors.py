@@ -45,13 +45,21 @@ class _State(NamedTuple):
 class Neighbors:
     def __init__(self, scope: Scope) -> None:
         self._scope, keys = scope, scope.keys
-        self._keys, self._models = keys.table("samples", _KEY), keys.table("references", _MODEL)
+        self._keys, self._models = (
+            keys.optional_table("samples", _KEY),
+            keys.optional_table("references", _MODEL),
+        )
         self._samples = keys.arena("samples.blocks", self._keys)
         self._references = keys.arena("references.blocks", self._models)
-        self._thresholds = [keys.table(name, THRESHOLD) for name in ("distances", "factors")]
+        self._thresholds = [
+            keys.optional_table(name, THRESHOLD) for name in ("distances", "factors")
+        ]
 
     def judge(self, batch: Batch, out: Findings) -> None:
-        if len(batch.names) < 2 or (batch.moments["gap"] >= SAMPLED).all():
+        if len(batch.names) < 2:
+            return
+        self._scope.keys.use(self._keys, self._models, *self._thresholds)
+        if (batch.moments["gap"] >= SAMPLED).all():
             return
         # A key may still look at fields that the stream has retired.
         row, room = 0, reference.make_room(MAX_FIELDS)

@@ -1,4 +1,4 @@
-"""Each number field of each key as a series, and a record's fields weighed together."""
+"""Each number field of each key as a series."""
 
 import numpy as np
 
@@ -13,38 +13,20 @@ from streamod.detectors import (
     peers,
     series,
     suspects,
+    together,
 )
-from streamod.detectors.calibration import SCORE_UNITS
 from streamod.detectors.findings import HOLD, Findings
 from streamod.detectors.protocol import Batch, Numbers, Scope
 from streamod.outcome import SeriesFacts
-from streamod.portable import exp, log, lot
+from streamod.portable import lot
 from streamod.series.clock import SAMPLED
 from streamod.storage.slots import NONE
-from streamod.storage.tables import WHOLE, Row, Structs, row_type
+from streamod.storage.tables import Row, Structs
 
-# What the other fields count for beside the worst. No score counts for more than the second.
-_OTHERS, _LOUD = 0.42, 3.3
-# A record that is out alone counts for half after so many such blips in a week, and at least this.
-_MANY_BLIPS, _BLIP = 1.0, 0.18
-# For ranking ordinary records: what a healthy field adds, what a new record counts for, and the
-# factor on a field's strangeness.
-_RANK_USUAL, _RANK_RATE, _RANK_GAIN = 0.32, 0.37, 0.65
-# The least threshold on the fields together grows by this with each factor of e in their number.
-_EACH_FOLD = 0.1
-# The key's own threshold on them: its least, and its margin over routine peaks.
-_LEAST, _MARGIN = 0.53, 2.0
-# However wild the other fields have been, one that scores this much is an outlier.
-_MOST_RAISED = 80.0
-# Among independent records this much will do for a field's first faults. The fields
-# share so many.
-_TRUSTED, _FIRST_FAULTS = 1.6, 12
 # A value is far at so many scales, or shares of the level, and rare below this share of values.
 _FAR, _FAR_FLOOR, _RARE = 50.0, 0.01, 0.01
 # With fewer records than this, nothing can be called normal.
 FEWEST_JUDGED = 8
-
-_TOGETHER = row_type(last="f8", strangeness="f8", blips="f8", blipped="f8")
 
 
 class NumberFields:
@@ -53,8 +35,8 @@ class NumberFields:
         self._series = scope.fields.table("series", series.SERIES)
         self._newcomers = scope.fields.table("newcomers", peers.NEWCOMER)
         self._suspects = scope.fields.table("suspects", suspects.SUSPECT)
-        self._together = scope.keys.table("together", _TOGETHER)
-        self._thresholds = scope.keys.table("together.thresholds", calibration.THRESHOLD)
+        self._together = scope.keys.optional_table("together", together.KEY)
+        self._thresholds = scope.keys.optional_table("together.thresholds", calibration.THRESHOLD)
         self._fleets = scope.labels.table("fleets", peers.FLEET)
 
     def judge(self, batch: Batch, out: Findings) -> None:
@@ -63,6 +45,8 @@ class NumberFields:
         if batch.opening:
             self._prime(batch)
         scope, settings = self._scope, self._scope.settings
+        if len(batch.names) > 1:
+            scope.keys.use(self._together, self._thresholds)
         of_fields = self._series.rows, self._newcomers.rows, self._suspects.rows
         state = *of_fields, self._together.rows, self._thresholds.rows, self._fleets.rows
         neighbors = 0 if settings.neighbors == "auto" else settings.neighbors
@@ -113,7 +97,7 @@ def _judge(
     all_series: Structs,
     newcomers: Structs,
     all_suspects: Structs,
-    together: Structs,
+    keys: Structs,
     thresholds: Structs,
     fleets: Structs,
     seconds: float,
@@ -147,7 +131,7 @@ def _judge(
                 if fields == 1:
                     findings.rank(out, row, centre.rough_score(own))
                 continue
-            fleet, own.neighbors = fleets[label], neighbors
+            fleet, own.neighbors, own.fast = fleets[label], neighbors, 0 < moment.gap < SAMPLED
             others = peers.reading(fleet) if in_fleet else np.nan
             scores[column] = series.observe(own, value, moment, moment.gap, 0.0, others, horizon)
             if len(numbers.bands) and own.count > faults.WARM_UP:
@@ -156,7 +140,7 @@ def _judge(
                 _keep_apart(own, row, moment, label, out)
             centre.set_stride(own, moment.gap, horizon, prune)
             if own.count <= suspects.YOUNG:
-                margin = 1 + _EACH_FOLD * log(fields)
+                margin = together.least_threshold(fields)
                 suspects.follow(all_suspects[id], own, row, moment, label, margin, out)
             if in_fleet:
                 count = numbers.counts[row, column]
@@ -164,24 +148,15 @@ def _judge(
                     peers.judge_newcomer(fleet, newcomers[id], own, count, row, moment, label, out)
                 peers.offer(fleet, own, moment.keys)
             if moment.gap >= SAMPLED:
-                strange += log(1 + _RANK_GAIN * min(own.strangeness, 1e9))
+                strange += together.strangeness(own)
             adopted |= own.adopted
             if scores[column] > worst:
                 worst, worst_id = scores[column], id
         score = size = worst
         if fields > 1 and worst:
-            leader = all_series[worst_id]
-            newly_out = leader.occasions * fields <= _FIRST_FAULTS and moment.gap < SAMPLED
-            # Where there is no time, the neighbours weigh a record's fields together.
-            size = _with_others(scores, worst) if moment.stamp == moment.stamp else worst
-            key, least = together[moment.slot], 1 + _EACH_FOLD * log(fields)
-            score = _among_blips(
-                key, thresholds[moment.slot], size, moment.now, faults.is_ongoing(leader)
-            )
-            score = min(size / least, max(score, worst / _TRUSTED if newly_out else 0.0))
-            key.strangeness += _RANK_RATE * (strange / (1 + fields * _RANK_USUAL) - key.strangeness)
-            # Independent records are ranked by their neighbours, which this must not drown.
-            size = np.sqrt(key.strangeness) if strange else min(score, 1.0) / 3
+            key, threshold = keys[moment.slot], thresholds[moment.slot]
+            score = together.score_of(key, threshold, all_series[worst_id], scores, fields, moment)
+            size = together.rank_of(key, score, strange, fields)
         findings.rank(out, row, size)
         if max(worst, score) > HOLD * min(out.caution, 1.0) or adopted:
             _report(all_series, numbers, scores, score / worst, worst, row, moment, out)
@@ -197,30 +172,6 @@ def _keep_apart(own: Row, row: int, moment: Row, label: int, out: Findings) -> N
     if score > 1 and own.far_share < _RARE and own.count * _RARE > 1:
         finding = findings.report(out, row, moment, label, findings.VALUE, score)
         finding.flags, finding.value, finding.expected = findings.CONTEXT, own.last, own.long_mean
-
-
-@inlined
-def _with_others(scores: Floats, worst: float) -> float:
-    """Many fields that are nearly out count as one that is."""
-    others = 1.0
-    for score in scores:
-        others = min(others * (1 + min(score, _LOUD) ** 2), 1e300)
-    return worst * exp(_OTHERS * log(others / (1 + min(worst, _LOUD) ** 2)))
-
-
-@inlined
-def _among_blips(key: Row, threshold: Row, size: float, now: float, ongoing: bool) -> float:
-    """A spiky server has a blip in some field on most days. A fault lasts."""
-    last, key.last, key.changed = key.last, size, WHOLE
-    lasting = max(np.sqrt(min(last / size, 1.0)), _BLIP) if size else 1.0
-    rare = calibration.calibrated(
-        threshold, SCORE_UNITS * lasting * size, now, SCORE_UNITS * _LEAST, _MARGIN, not ongoing
-    )
-    if size > HOLD:
-        blips = key.blips * exp((key.blipped - now) / calibration.HORIZON)
-        rare *= max(lasting, 1 / (1 + blips / _MANY_BLIPS)) / lasting
-        key.blips, key.blipped = blips + (size > 1 >= last), now
-    return max(rare, size / _MOST_RAISED)
 
 
 @borrowing

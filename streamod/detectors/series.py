@@ -46,7 +46,9 @@ SERIES = row_type(
     # is normal changes slowly.
     counting="?",
     steady="?",
-    # Also set by them, or else 0: --neighbors, and one in how many ordinary values is measured.
+    # Also set by them, or else 0: its values are events and not samples; --neighbors; and one in
+    # how many ordinary values is measured.
+    fast="?",
     neighbors="i2",
     stride="i2",
     # In a log, the highest score of this fault that made an outlier.
@@ -98,8 +100,8 @@ def observe(
     young = measures.youth(series, moment.now)
     seen = forecast.forecast(series, value, moment.stamp)
 
-    # Noise grows with the level.
-    growth = seen.expected / series.long_mean if series.long_mean else 1.0
+    # The noise of a positive quantity grows with its level.
+    growth = seen.expected / series.long_mean if series.long_mean and not series.negative else 1.0
     growth = np.sqrt(np.sqrt(min(max(growth, 1.0), 9.0)))
     step, stepping = np.float64(series.step), np.float64(series.stepping)
     if not (step or seen.expected):
@@ -113,7 +115,7 @@ def observe(
     floor, of_averages = max(floor, own), max(floor / 6, own / 2)
     sizes = measures.measure_value(series, seen, value, peers, gap, growth, floor, young)
     score = measures.score_of(series, sizes, peak, growth, floor, of_averages, young)
-    measures.set_band(series, seen, growth, floor, young)
+    measures.set_band(series, seen, peak, growth, floor, young)
 
     residual = value - seen.expected
     scheduled = faults.follow(series, score, residual, moment, gap, (_SELDOM_AT, _PROFILES_AT))

@@ -36,7 +36,7 @@ _WINDOW = row_type(
 
 class Windows:
     def __init__(self, scope: Scope, name: str) -> None:
-        self._scope, self.keys = scope, scope.keys.table(name, _WINDOW)
+        self._scope, self.keys = scope, scope.keys.optional_table(name, _WINDOW)
         self._arena = scope.keys.arena(f"{name}.blocks", self.keys)
 
     def labels(self, slot: int) -> Indices:
@@ -61,6 +61,7 @@ class Windows:
 
     def slides(self, batch: Batch, rows: Ints, slot: int) -> Iterator[tuple[Ints, bool]]:
         """A key's rows in runs, each with whether a rescoring is due once it has been added."""
+        self._scope.keys.use(self.keys)
         while len(rows):
             due_time = self.keys.rows["due_time"][slot] or np.inf
             timely = int(_times(batch, rows).searchsorted(due_time)) + 1

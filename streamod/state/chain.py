@@ -28,7 +28,7 @@ from streamod.state.segment import (
 )
 from streamod.state.withheld import Withheld
 from streamod.storage.pools import Changes, Pools
-from streamod.storage.tables import WHOLE, pack, packed_size
+from streamod.storage.tables import WHOLE, pack, packed_size, take_zeros
 
 _STRIPES = 256
 # The stripes take about as many bytes as the changes, within these limits.
@@ -127,8 +127,10 @@ def _tables(pools: Pools, changes: Changes, stripes: range) -> dict[str, SavedTa
         masks = changes.masks.get(name, np.zeros(table.length, np.uint64)).copy()
         masks[_in_stripes(table.length, stripes)] = WHOLE
         rows, layout = np.flatnonzero(masks), layout_of(table.rows.dtype)
-        parts = pack(table.bytes, masks)
-        saved[name] = SavedTable(layout, table.length, rows.astype(np.int32), masks[rows], parts)
+        # Most of a young series is zeros.
+        take_zeros(table.bytes.view(np.uint64), masks, zeros := np.zeros_like(masks))
+        listed = rows.astype(np.int32), zeros[rows], masks[rows]
+        saved[name] = SavedTable(layout, table.length, *listed, pack(table.bytes, masks))
     return saved
 
 

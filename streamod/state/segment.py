@@ -125,8 +125,10 @@ class SavedTable(Saved):
     # Each field of a row: its name, NumPy type, shape and offset.
     layout: list[tuple[str, str, list[int], int]]
     length: int
-    # The rows that this segment has, a bit for each of their parts that it has, and those parts.
+    # The rows that this segment has. For each, a bit for every part that is all zeros, and for
+    # every other part that it has. Then those other parts.
     rows: np.ndarray
+    zeros: np.ndarray
     masks: np.ndarray
     parts: np.ndarray
 

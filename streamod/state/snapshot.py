@@ -24,7 +24,7 @@ from streamod.state.schema import restore_schema
 from streamod.state.segment import Segment, layout_of
 from streamod.state.withheld import Withheld
 from streamod.storage.pools import Pools
-from streamod.storage.tables import unpack
+from streamod.storage.tables import clear_parts, unpack
 
 MAGIC = b"streamod"
 VERSION = 2
@@ -95,6 +95,8 @@ def _apply(segment: Segment, pools: Pools) -> None:
             raise ValueError(f"{name} is no table")
         table.extend_to(saved.length)
         table.length, masks = saved.length, np.zeros(saved.length, np.uint64)
+        masks[saved.rows] = saved.zeros
+        clear_parts(table.bytes, masks)
         masks[saved.rows] = saved.masks
         unpack(table.bytes, masks, saved.parts)
         saved.parts = saved.parts[:0].copy()

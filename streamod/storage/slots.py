@@ -27,6 +27,7 @@ class Slots:
     def __init__(self, pools: Pools) -> None:
         self.pools = pools
         self._tables: list[Table] = []
+        self._optional: list[Table] = []
         self._arenas: list[tuple[Table, Arena]] = []
         self._children: list[Pairs] = []
 
@@ -37,6 +38,15 @@ class Slots:
         """A table with a row for each slot."""
         self._tables.append(self.pools.table(name, dtype))
         return self._tables[-1]
+
+    def optional_table(self, name: str, dtype: np.dtype[Any]) -> Table:
+        """One that has no rows, and so costs nothing, until `use` is called for it."""
+        self._optional.append(self.pools.table(name, dtype))
+        return self._optional[-1]
+
+    def use(self, *tables: Table) -> None:
+        for table in tables:
+            table.extend_to(len(self))
 
     def arena(self, name: str, owners: Table) -> Arena:
         """Room for a block for each row of one of these tables."""
@@ -50,7 +60,7 @@ class Slots:
 
     def size(self) -> int:
         """The bytes in use."""
-        tables = [*self._tables, *(arena for _, arena in self._arenas)]
+        tables = [*self._tables, *self._optional, *(arena for _, arena in self._arenas)]
         own = sum(table.length * table.rows.itemsize for table in tables)
         return own + sum(child.size() for child in self._children)
 
@@ -65,7 +75,7 @@ class Slots:
         for child in self._children:
             child._follow_owners(places)
         self._renumber(places)
-        for table in self._tables:
+        for table in self._in_use():
             for at in range(0, len(gaps), _MOVED):
                 table.bytes[gaps[at : at + _MOVED]] = table.bytes[moving[at : at + _MOVED]]
             table.rows["changed"][gaps], table.length = WHOLE, kept
@@ -79,8 +89,11 @@ class Slots:
         """Each slot is about to move to its place, or to be released if that is NONE."""
         raise NotImplementedError
 
+    def _in_use(self) -> list[Table]:
+        return self._tables + [table for table in self._optional if table.length]
+
     def _extend_to(self, length: int) -> None:
-        for table in self._tables:
+        for table in self._in_use():
             table.extend_to(length)
 
 

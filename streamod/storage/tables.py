@@ -177,6 +177,25 @@ def unpack(table: Bytes, masks: Masks, packed: Bytes) -> None:
     _move(table.view(np.uint64), masks, np.require(packed, None, ["A", "W"]).view(np.uint64), False)
 
 
+@borrowing
+def take_zeros(words: Masks, masks: Masks, zeros: Masks) -> None:
+    """Move the bits of the parts that hold only zeros from `masks` to `zeros`."""
+    step = PART // 8
+    for row in range(len(masks)):
+        for start in range(0, words.shape[1] * (masks[row] != 0), step):
+            bit, word = np.uint64(1) << np.uint64(start // step), start
+            stop = min(start + step, words.shape[1]) if masks[row] & bit else start
+            while word < stop and not words[row, word]:
+                word += 1
+            if word == stop:
+                zeros[row] |= masks[row] & bit
+        masks[row] &= ~zeros[row]
+
+
+def clear_parts(table: Bytes, masks: Masks) -> None:
+    unpack(table, masks, np.zeros(packed_size(table, masks), np.uint8))
+
+
 def packed_size(table: Bytes, masks: Masks) -> int:
     whole, rest = divmod(table.shape[1], PART)
     size = PART * int(np.bitwise_count(masks & np.uint64(2**whole - 1)).sum())

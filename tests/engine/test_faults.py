@@ -153,3 +153,16 @@ def test_a_fast_streams_outage_stays_one_wherever_in_a_slide_it_begins(start, rn
     ms[start:] += 900
     outcome = run(records(0.02, ms=ms))
     assert (fired(outcome), len(outcome.outliers)) == ([start], 6000)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mild_fault_on_a_fast_stream_stays_open_until_it_ends(seed):
+    ms, t = np.random.default_rng(seed).lognormal(3.7, 0.5, 60_000), np.arange(60_000) / 10
+    ms[(t >= 3600) & (t < 4800) & (ms > np.quantile(ms, 0.95))] *= 2
+    opened, closed = (t[one.seq - 1] for one in run(records(0.1, ms=ms)).incidents)
+    assert 3600 < opened < 3800 and 4800 < closed < 5400
+
+
+def test_a_long_tail_does_not_page_while_a_fast_stream_is_young(rng):
+    streams = (records(1, ms=rng.lognormal(3, 1, 2000)) for _ in range(20))
+    assert sum(len(fired(run(rows))) for rows in streams) <= 2

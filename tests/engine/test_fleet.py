@@ -119,3 +119,12 @@ def test_a_key_that_returns_is_judged_by_the_time_of_its_return(hosts, rng):
     gone = ((t >= 4 * DAY) & (t < 4.4 * DAY))[:, None] & (np.arange(hosts) == 0)
     late = [one for when, one in openings(*fleet(t, ~gone, cpu=cpu, sent=sent)) if when > 3 * DAY]
     assert [one.reasons[0].kind for one in late] == ["silence"]
+
+
+@pytest.mark.parametrize("struck", [6, 9])
+def test_when_much_of_a_fleet_jumps_only_those_keys_are_listed(rng, struck):
+    t, columns = servers(rng, 3, 12)
+    columns["cpu"][(t >= 2.5 * DAY) & (t < 2.5 * DAY + HOUR), :struck] += 400
+    outcome, _ = fleet(t, **columns)
+    listed = {key for incident in outcome.incidents for key in incident.keys}
+    assert listed == {f"h{host}" for host in range(struck)}
