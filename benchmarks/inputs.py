@@ -58,6 +58,15 @@ def json_lines(rows, fields=10, keys=0):
     return _lines("{" + ",".join(cells) + "}\n", values.tolist())
 
 
+def outage(rows):
+    """A hundred records a second. In the middle third, three fields are five times as high."""
+    values = table(rows)
+    values[rows // 3 : 2 * rows // 3, :3] *= 5
+    cells = ['"ts":%.2f', *(f'"{name}":%.2f' for name in names(10))]
+    values = np.column_stack([START + np.arange(rows) / 100, values])
+    return _lines("{" + ",".join(cells) + "}\n", values.tolist())
+
+
 def csv(rows):
     header = ",".join(names(10)) + "\n"
     return header.encode() + _lines(",".join(["%r"] * 10) + "\n", table(rows).tolist())

@@ -5,8 +5,6 @@ import time
 
 import numpy as np
 
-import inputs
-
 
 def score_and_learn(model, records):
     """Also returns the scores."""
@@ -17,11 +15,10 @@ def score_and_learn(model, records):
     return len(records) / (time.perf_counter() - start), scores
 
 
-def half_space_trees(rows=40_000):
+def half_space_trees(records):
     """On ready dicts, so it pays nothing for parsing or for starting."""
     from river import anomaly, preprocessing
 
-    records = [dict(zip(inputs.names(10), row, strict=True)) for row in inputs.table(rows).tolist()]
     return score_and_learn(preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(), records)[0]
 
 

@@ -5,6 +5,7 @@
 With no name it runs them all, in about ten minutes. Linux only.
 """
 
+import json
 import subprocess
 import sys
 import time
@@ -51,7 +52,8 @@ def parsing_alone(data):
 
 def pipe():
     header("Work, whole process", "Records/s", "Against", "Its records/s", "Ratio")
-    data, river = inputs.json_lines(MILLION), peers.half_space_trees()
+    data = inputs.json_lines(MILLION)
+    river = peers.half_space_trees(list(map(json.loads, data.splitlines()[:40_000])))
     plain = rate(data)
     compare("1M JSON lines of 10 numbers", plain, "River HalfSpaceTrees", river)
     compare("100,000 such lines", rate(inputs.json_lines(100_000)), "the same", river)
@@ -62,6 +64,7 @@ def pipe():
         compare(f"300,000 lines, `--method {method}`", ours, "scikit-learn LOF script", script)
     for work, other, options in (
         ("`--emit scores`", lambda _: data, ("--emit", "scores")),
+        ("A third of it an outage", inputs.outage, ()),
         ("CSV", inputs.csv, ()),
         ("logfmt", inputs.logfmt, ()),
         ("Nested JSON, categories, timestamp", inputs.nested, ()),
@@ -107,6 +110,16 @@ def river():
         speed, scores = peers.score_and_learn(make(), records[:count])
         auc = roc_auc_score(labels[:count], scores)
         row(name, f"{len(scores):,}", f"{auc:.3f}", f"{speed:,.0f}")
+    for name, field in (
+        ("a boolean", lambda at: {"cached": at % 5 == 0}),
+        ("a text", lambda at: {"verb": ("GET", "PUT", "POST")[at * at % 7 % 3]}),
+        ("a time", lambda at: {"ts": inputs.START + at}),
+    ):
+        longer = [record | field(at) for at, record in enumerate(records)]
+        peers.score_and_learn(NeighborDetector(), longer[:700])
+        speed, scores = peers.score_and_learn(NeighborDetector(), longer)
+        auc = roc_auc_score(labels, scores)
+        row(f"NeighborDetector, with {name}", f"{len(scores):,}", f"{auc:.3f}", f"{speed:,.0f}")
 
 
 def process():

@@ -113,7 +113,7 @@ class Explainer:
             outlier.topic, outlier.partition = self.place
         if seq := int(found["seq"][0]):
             quote = self._quotes.get(seq) or Quote(float(found["stamp"][0]))
-            outlier.time, outlier.record = spelt_time(quote.time), quote.text
+            outlier.seq, outlier.time, outlier.record = seq, spelt_time(quote.time), quote.text
             self._locate(outlier, quote.position)
         elif not found["flags"][0] & findings.ELSEWHERE:
             self._quote(outlier, row)

@@ -79,7 +79,7 @@ class Open(Struct, eq=False):
             status="firing" if persisting is None else "resolved",
             id=self.id,
             count=count,
-            summary=summarize(outlier, len(named), bool(persisting)),
+            summary=summarize(outlier, len(named), bool(persisting), late=outlier.seq < self.seq),
             severity="critical" if self.critical else "warning",
             fault=self.fault,
             keys=[safe_key(key, settings) or "" for key in first],

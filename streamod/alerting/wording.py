@@ -20,7 +20,9 @@ _VERBS = {
 _EXCEPTION = re.compile(r"(?<![\w.$])[\w.$]{1,200}(?:Error|Exception)\b(?:: [^\n\"\\]{1,120})?")
 
 
-def summarize(outlier: Outlier, key_count: int = 1, persisting: bool = False) -> str:
+def summarize(
+    outlier: Outlier, key_count: int = 1, persisting: bool = False, late: bool = False
+) -> str:
     """
     >>> why = [Reason("latency", 7777.0, 101.3)]
     >>> summarize(Outlier(seq=9, key="web-1", score=40, record="", reasons=why))
@@ -31,6 +33,8 @@ def summarize(outlier: Outlier, key_count: int = 1, persisting: bool = False) ->
     facts = "; ".join(map(describe, distinct(outlier.reasons)[:3]))
     if any(reason.kind in ("new", "error", "share", "match") for reason in outlier.reasons):
         facts += _exceptions(outlier.record, facts)
+    if late:
+        facts += f". This was record {outlier.seq:,}, which stood out only once more was known"
     return f"{where}{facts}.{' It has not recovered, and is now taken as normal.' * persisting}"
 
 

@@ -117,8 +117,13 @@ def _normal_rows(scaling: Scaling, points: Singles, settings: Detection) -> Ints
     k = min(max(int(_CROWD * len(points)), DEFAULT_NEIGHBORS), len(points) // 3)
     graph = Graph.over(scaling, points, k)
     candidates = pruning.prune(graph, settings)
-    sizes = np.where(candidates, factors.inflof(graph) * np.sqrt(graph.neighbors.squares[:, -1]), 0)
+    sizes = np.where(candidates, _strangeness(graph), 0)
     return np.flatnonzero(sizes <= np.sort(sizes)[int((1 - _LEFT_OUT) * len(sizes))])
+
+
+def _strangeness(graph: Graph) -> Floats:
+    """INFLOF times d(p), since a crowd of faults is far from the rest but no sparser."""
+    return np.asarray(factors.inflof(graph) * np.sqrt(graph.neighbors.squares[:, -1]))
 
 
 def _fit_pruning(graph: Graph, key: Row, settings: Detection) -> tuple[Singles, Singles]:

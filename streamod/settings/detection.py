@@ -39,8 +39,8 @@ class Detection:
     )
     neighbors: Annotated[int, Meta(ge=2, le=1000)] | Literal["auto"] = setting(
         "auto",
-        "Neighbours that each record is compared with. Auto is 20, which --method fnod, inflof and "
-        "lof raise as far as 80 if the window calls for it.",
+        "Neighbours that each record is compared with. With more, it takes more of a kind to be "
+        "normal. Under --method fnod, inflof and lof, auto is 20 to 80.",
         metavar="K|auto",
     )
     among: Literal["window", "kept"] = setting(
@@ -51,7 +51,7 @@ class Detection:
         0.2, "The share of a window that NPF pruning keeps.", metavar="SHARE"
     )
     clusters: Annotated[int, Meta(ge=1, le=1000)] = setting(
-        5, "Clusters for K-means pruning.", metavar="N"
+        5, "Clusters for K-means pruning of a window.", metavar="N"
     )
     scale: Literal["auto", "none"] = setting(
         "auto", "Rescale fields so that units do not matter, or use them as they stand."
@@ -62,7 +62,7 @@ class Detection:
     window: int | str | None = setting(
         None,
         "How much of the past counts as normal: records, or 90m, 12h, 7d. If unset, a week for a "
-        "series, and 4,096 records for neighbours.",
+        "series, 16,384 records for neighbours, and 4,096 for a named method.",
         metavar="SPAN",
     )
     slide: int | str | None = setting(

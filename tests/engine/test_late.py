@@ -44,6 +44,7 @@ def test_it_is_raised_once_with_its_own_time_and_text(rng, case, method):
     (late,) = [one for one in firings(outcome) if one.record == encoded([rows[at]]).decode()[:-1]]
     assert (late.key, late.time) == ("b", spelt_time(START + at))
     assert late.seq > at + 1
+    assert f"This was record {at + 1}," in late.summary
     assert late.reasons[0].value == pytest.approx(rows[at][late.reasons[0].field], rel=1e-3)
     assert [one.status for one in outcome.incidents if one.id == late.id] == ["firing", "resolved"]
     assert len(firings(outcome)) <= 2
