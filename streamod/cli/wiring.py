@@ -26,6 +26,8 @@ def make_daemon(
 ) -> Daemon:
     if files and (settings.kafka or settings.prometheus):
         raise UsageError(f"give files or --{'kafka' if settings.kafka else 'prometheus'}, not both")
+    if settings.follow and (len(files) != 1 or "-" in files):
+        raise UsageError("--follow needs one FILE, named on the command line")
     output = StdoutSink(settings.emit, stdout())
     exporter = None
     if settings.metrics_address:

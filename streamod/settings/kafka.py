@@ -15,6 +15,7 @@ _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 @dataclass(frozen=True, kw_only=True)
 class Kafka:
+    follow: bool = setting(False, "Keep reading one FILE as it grows and is rotated.")
     state: str | None = setting(None, "Save and resume what was learnt here.", metavar="DIR")
     checkpoint: Annotated[float, Meta(gt=0)] = setting(
         15.0, "Seconds between snapshots of the state.", metavar="SECONDS"

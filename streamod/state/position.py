@@ -30,6 +30,8 @@ class Position(Struct, kw_only=True):
     topic_id: str | None = None
     # The most recently read file is last.
     files: list[FileMark] = []
+    # With --follow: the log's time of last change when it was opened, in nanoseconds since 1970.
+    log_changed: int | None = None
     # The snapshot was taken partway through a pipe, whose rest will never come.
     in_pipe: bool = False
     # The last time that was read from Prometheus, in seconds since 1970.

@@ -22,6 +22,7 @@ class SavedPosition(Saved):
     offset: int | None
     topic_id: str | None
     files: list[SavedMark]
+    log_changed: int | None
     in_pipe: bool
     time: int | None
     history_until: int | None

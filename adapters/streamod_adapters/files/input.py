@@ -7,6 +7,7 @@ import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 CHUNK_BYTES = 2**20
 # A line takes memory however short it is, so a large chunk ends once it has this many.
@@ -27,7 +28,8 @@ class Input:
         self.path = path
         # Without O_NONBLOCK, opening a named pipe waits for its writer.
         self._fd = os.dup(0) if path == "-" else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        self.regular = stat.S_ISREG(os.fstat(self._fd).st_mode)
+        status = os.fstat(self._fd)
+        self.regular, self.changed = stat.S_ISREG(status.st_mode), status.st_mtime_ns
         self._origin = os.lseek(self._fd, 0, os.SEEK_CUR) if self.regular else 0
         # On Linux, a larger pipe lets the writer run on while a batch is judged.
         with suppress(OSError, AttributeError):
@@ -39,7 +41,7 @@ class Input:
         self.consumed = self.offset = 0
         self.head = self.tail = b""
         self.damage: str | None = None
-        self._gzipped: bool | None = None
+        self.gzipped: bool | None = None
         self._member = zlib.decompressobj(_GZIP_BITS)
         self._unread = b""
         self._at_end = False
@@ -72,23 +74,39 @@ class Input:
             os.lseek(self._fd, self._origin, os.SEEK_SET)
             self._reset()
         while self.offset < offset:
-            if len(self.head) == SAMPLE_BYTES and not self._gzipped:
+            if len(self.head) == SAMPLE_BYTES and not self.gzipped:
                 self.consumed = self.offset = max(self.offset, offset - SAMPLE_BYTES)
                 os.lseek(self._fd, self._origin + self.offset, os.SEEK_SET)
             if self.read(min(offset - self.offset, CHUNK_BYTES)) is None:
                 return
             yield None
 
+    def expect_more(self) -> None:
+        """Read on past an end that was reached, since the file may have grown."""
+        self._at_end = False
+
+    def was_truncated(self) -> bool:
+        """The last bytes read of a plain file are no longer there. It may have grown again."""
+        return os.pread(self._fd, len(self.tail), self.offset - len(self.tail)) != self.tail
+
+    def was_replaced(self) -> bool:
+        """Another file has its name, and has been written to."""
+        try:
+            named = Path(self.path).stat()
+        except FileNotFoundError:
+            return False
+        return named.st_size > 0 and not os.path.samestat(named, os.fstat(self._fd))
+
     def close(self) -> None:
         os.close(self._fd)
 
     def _read_some(self, limit: int) -> bytes:
-        if self._gzipped is None:
+        if self.gzipped is None:
             self._unread += self._take(len(_GZIP_MAGIC) - len(self._unread))
             if self._unread in (b"", _GZIP_MAGIC[:1]) and not self._at_end:
                 return b""
-            self._gzipped = self._unread == _GZIP_MAGIC
-        if self._gzipped:
+            self.gzipped = self._unread == _GZIP_MAGIC
+        if self.gzipped:
             return self._inflate(limit)
         data, self._unread = self._unread[:limit], self._unread[limit:]
         return data or self._take(limit)
