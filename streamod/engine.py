@@ -46,6 +46,7 @@ class EngineState(Struct):
     scores: Floats = field(default_factory=lambda: np.empty(0))
     recent: Recent = []
     incidents: list[Open] = []
+    pauses: silence.Pauses = field(default_factory=silence.Pauses)
     silence: Incident | None = None
 
 
@@ -69,7 +70,7 @@ class Engine:
         # The file that the records come from.
         self.file: str | None = None
         self._streams, self.explains, self._keeps_rows = streams, explains, keeps_rows
-        self._pauses, self._opening_files = silence.Pauses(), set[str | None]()
+        self._opening_files = set[str | None]()
         self.retune(settings)
 
     def retune(self, settings: Settings) -> None:
@@ -82,7 +83,6 @@ class Engine:
         outcome, scores = Outcome(first_seq=state.seq + 1 - len(state.scores)), [state.scores]
         for records in filter(len, batches):
             outcome.records += len(records)
-            self._pauses.arrived()
             if state.silence:
                 outcome.incidents.append(silence.ended(state.silence, state.seq + 1))
                 state.silence = None
@@ -95,6 +95,8 @@ class Engine:
             if lacking:
                 scores += self._begin([*state.opening, records[:lacking]], outcome)
             scores += self._route(records[lacking:] if lacking else records, self.file, outcome)
+        if outcome.records:
+            state.pauses.arrived()
         outcome.scores, state.scores = np.concatenate(scores), np.empty(0)
         return outcome
 
@@ -117,10 +119,10 @@ class Engine:
         """A live input has had no records for so long, by the wall clock."""
         state, presence = self.state, self.model.detector(Presence)
         self._grouper.flush(outcome)
-        self._pauses.current = seconds
+        state.pauses.current = seconds
         if presence and not state.silence and not self.settings.mutes("field", "input"):
             stamp = self.model.clocks.stamp
-            steady = self._pauses.limit() if np.isnan(stamp) else presence.silence_limit()
+            steady = state.pauses.limit() if np.isnan(stamp) else presence.silence_limit()
             state.silence = silence.silence(seconds, steady, state.seq, stamp, self.partition)
             outcome.incidents += filter(None, [state.silence])
 

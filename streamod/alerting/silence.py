@@ -1,6 +1,6 @@
 """A stream that stops. While it is silent, that is the one incident that the wall clock raises."""
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from streamod.alerting.explanation import Explainer
 from streamod.alerting.incidents import fault_of, name_of
@@ -13,20 +13,26 @@ SHORTEST_SILENCE = 30.0
 _STEADY_READS, _PAUSES = 64, 10.0
 
 
-class Pauses:
+class Pauses(Struct):
     """How a stream without timestamps has been arriving."""
 
-    def __init__(self) -> None:
-        self.reads = 0
-        self.current = self.longest = 0.0
+    # These two are saved, so that a source that dies during a restart is reported.
+    reads: int = 0
+    longest_normal: float = 0.0
+    # This one is not, or one long outage would hide shorter ones for ever.
+    longest: float = 0.0
+    current: float = 0.0
 
     def arrived(self) -> None:
+        normal = max(_PAUSES * self.longest_normal, SHORTEST_SILENCE)
+        if self.current < normal or self.reads < _STEADY_READS:
+            self.longest_normal = max(self.longest_normal, self.current)
         self.reads += 1
         self.longest, self.current = max(self.longest, self.current), 0.0
 
     def limit(self) -> tuple[float, float] | None:
         """The seconds of silence that make an incident, and the usual pause."""
-        usual = max(self.longest, 1.0)
+        usual = max(self.longest, self.longest_normal, 1.0)
         return (_PAUSES * usual, usual) if self.reads >= _STEADY_READS else None
 
 

@@ -19,6 +19,7 @@ from streamod.state.schema import save_schema
 from streamod.state.segment import (
     SavedEvent,
     SavedIncident,
+    SavedPauses,
     SavedPosition,
     SavedRecords,
     SavedTable,
@@ -114,6 +115,7 @@ def _segment(
         scores=engine.scores.copy(),
         recent=list(engine.recent),
         incidents=mapped(engine.incidents, list[SavedIncident]),
+        pauses=mapped(engine.pauses, SavedPauses),
         silence=mapped(engine.silence, SavedEvent) if engine.silence else None,
         withheld=mapped(withheld or Withheld(), SavedWithheld),
         tables=_tables(engine.pools, changes, stripes),

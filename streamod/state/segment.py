@@ -109,6 +109,11 @@ class SavedIncident(Saved):
     keys: dict[str | None, tuple[float, float]]
 
 
+class SavedPauses(Saved):
+    reads: int
+    longest_normal: float
+
+
 class SavedHistory(Saved):
     records: int
     opened: int
@@ -151,6 +156,7 @@ class Segment(Saved):
     scores: np.ndarray
     recent: list[tuple[str | None, bytes]]
     incidents: list[SavedIncident]
+    pauses: SavedPauses
     silence: SavedEvent | None
     withheld: SavedWithheld
     tables: dict[str, SavedTable]

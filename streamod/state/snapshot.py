@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from streamod.alerting.incidents import Open
+from streamod.alerting.silence import Pauses
 from streamod.engine import EngineState
 from streamod.errors import StreamodError
 from streamod.model import Model
@@ -124,6 +125,7 @@ def _restore(segment: Segment, pools: Pools) -> Snapshot:
         scores=segment.scores,
         recent=segment.recent,
         incidents=mapped(segment.incidents, list[Open]),
+        pauses=mapped(segment.pauses, Pauses),
         silence=mapped(segment.silence, Incident) if segment.silence else None,
     )
     return Snapshot(
