@@ -17,6 +17,7 @@ from streamod.facts import without_secrets
 from streamod.outcome import SeriesFacts
 from streamod.pipeline import Pipeline
 from streamod.secrets import HIDDEN, hide, holds_secret
+from streamod.series.clock import UNTIMED_STEP
 from streamod.series.originals import unpack_labels
 from streamod.settings import Settings
 from streamod.storage.tables import Structs
@@ -24,7 +25,7 @@ from streamod.storage.tables import Structs
 # Past the cap, only so many series are chosen for their score. Each newcomer is a new series for
 # whoever stores the metrics, so the other places go to series that stay the same.
 STRANGEST = 20
-# A key is stale after so many seconds without a record, and so many of its usual steps.
+# A key or a field is stale after so many seconds without a value, and so many of its usual steps.
 _STALE_SECONDS, _STALE_STEPS = 300.0, 5
 # The ranks by which series are chosen.
 _IN_INCIDENT, _STRANGE, _OTHER = range(3)
@@ -68,6 +69,7 @@ def bands(pipeline: Pipeline, most: int) -> Bands:
     rows = engine.state.pools.table("series", series.SERIES).rows
     ids = np.flatnonzero(pairs["live"])
     ids = ids[(rows["count"][ids] > 0) & _is_fresh(engine)[pairs["owner"][ids]]]
+    ids = ids[~_is_dropped(engine, ids)]
     names = {
         label: model.labels.parts(label, 0)[0]
         for label in np.flatnonzero(np.bincount(pairs["label"][ids])).tolist()
@@ -95,6 +97,19 @@ def _is_fresh(engine: Engine) -> np.ndarray:
     # After a pause a key's clock waits for a second record.
     fresh: np.ndarray = ~stale | (own["ahead"] > 0)
     return fresh
+
+
+def _is_dropped(engine: Engine, ids: Ints) -> np.ndarray:
+    """For each series: its key goes on without it, for far longer than it ever has."""
+    model = engine.model
+    # As `MissingFields` counts them, in the key's records.
+    seen = engine.state.pools.tables["fields.seen"].rows
+    clocks, owners = model.clocks.of_keys.rows, model.scope.fields.index.rows["owner"][ids]
+    gaps = np.where(clocks["timed"], clocks["step"] / np.maximum(clocks["burst"], 1), UNTIMED_STEP)
+    absent, longest_step = clocks["records"][owners] - seen["last"][ids], seen["longest"][ids] + 1
+    overdue = absent > _STALE_STEPS * longest_step
+    dropped: np.ndarray = overdue & (absent * gaps[owners] > _STALE_SECONDS)
+    return dropped
 
 
 def _in_incidents(engine: Engine, names: dict[int, str]) -> Iterator[int]:

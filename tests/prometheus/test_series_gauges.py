@@ -5,6 +5,7 @@ import random
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -101,6 +102,20 @@ def test_a_key_that_has_stopped_is_left_out():
     names = ['load{host="a"}', 'load{host="b"}']
     data = exposed(names, 100, lambda name, step: None if "b" in name and step > 90 else 100)
     assert [one.labels["key"] for one in published(fed(data))["value"]] == ["a"]
+
+
+@pytest.mark.parametrize("gap", [None, 1, 60])
+def test_a_field_that_has_stopped_is_left_out_until_it_returns(gap):
+    rows = [row | ({"ts": START + gap * n} if gap else {}) for n, row in enumerate(healthy(1401))]
+    for row in rows[::250]:
+        row["seldom"] = row["kb"]
+    for row in rows[1000:1400]:
+        del row["kb"]
+    pipeline, served = fed(b""), []
+    for part in (rows[:1003], rows[1003:1400], rows[1400:]):
+        pipeline.feed(as_lines(part))
+        served.append({one.labels["field"] for one in published(pipeline)["value"]})
+    assert served == [{"kb", "ms", "seldom"}, {"ms", "seldom"}, {"kb", "ms", "seldom"}]
 
 
 def test_secrets_are_hidden_unless_they_are_to_be_shown():
