@@ -26,12 +26,13 @@ def longest_line(start: bytes | bytearray) -> int:
     return MAX_BATCH if BATCH.match(start) or ARRAY.match(start) else MAX_LINE
 
 
-def abridged(text: str, longest: int = MAX_NAME) -> str:
+def abridged(text: str, longest: int = MAX_NAME, keeps_end: bool = True) -> str:
     """A name or a key within its limit. A digest of it all keeps it apart from those like it.
 
     The end stays, because that tells what a field is, as in `.password` or `_total`.
     """
     if len(text) <= longest:
         return text
-    end = f"…{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}…{text[-64:]}"
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+    end = f"…{digest}…{text[-64:]}" if keeps_end else f"…{digest}"
     return text[: longest - len(end)] + end

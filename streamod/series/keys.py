@@ -1,11 +1,9 @@
 """Each record's key."""
 
-import hashlib
-
 import numpy as np
 
 from streamod.arrays import Texts, or_absent, present
-from streamod.parsing.limits import MAX_KEY
+from streamod.parsing.limits import MAX_KEY, abridged
 from streamod.parsing.records import SERIES, Records, as_texts
 from streamod.settings.detection import Detection
 
@@ -20,7 +18,9 @@ def keys_of(records: Records, settings: Detection) -> Texts | None:
             joined if keys is None else np.where(present(keys), keys, or_absent(joined, len(keys)))
         )
     if keys is not None and records.sizes.max(initial=0) > MAX_KEY:
-        return np.array([key and _short(key) for key in keys.tolist()], object)
+        # Saved state holds long keys without their ends, and they must still be found.
+        short = [key and abridged(key, MAX_KEY, keeps_end=False) for key in keys.tolist()]
+        return np.array(short, object)
     return keys
 
 
@@ -39,10 +39,3 @@ def _joined(parts: list[Texts | None], count: int) -> Texts | None:
         rows = zip(*lists, strict=True)
         keys = ("/".join([part or "" for part in row]) if any(row) else None for row in rows)
         return np.fromiter(keys, object, count)
-
-
-def _short(key: str) -> str:
-    """Long keys that start alike stay distinct."""
-    if len(key) <= MAX_KEY:
-        return key
-    return f"{key[: MAX_KEY - 17]}…{hashlib.sha256(key.encode()).hexdigest()[:16]}"

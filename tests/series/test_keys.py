@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import pytest
@@ -55,3 +56,9 @@ def test_a_repeated_flag_adds_a_field(capfd):
 
 def test_a_key_with_a_secret_part_is_hidden():
     assert hide_key("sesame/web", "api_key,host").startswith("[hidden]#")
+
+
+def test_a_long_key_has_the_text_that_version_1_saved():
+    long = "k" * 2000
+    digest = hashlib.sha256(long.encode()).hexdigest()[:16]
+    assert keyed([{"host": long, "ms": 1}], "host")[0] == [f"{long[:1007]}…{digest}"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamod.alerting.explanation import spelt_time
 from streamod.arrays import Floats, Ints
-from streamod.parsing.limits import MAX_NAME
+from streamod.parsing.limits import abridged
 from streamod.parsing.metrics.series import in_key_order, is_counter_by_name
 from streamod.parsing.raw import LazyTexts
 from streamod.parsing.reader import Parsed
@@ -98,7 +98,7 @@ def _name(query: Query, series: bytes) -> _Name:
     # A field's last word decides its kind, and one that ended in "by (id)" would be left out.
     field = query.name or metric or _GROUPING.sub("", " ".join(query.promql.split()))
     key = "/".join(labels.values()) or _NO_LABELS
-    return _Name(key, field[:MAX_NAME], is_counter_by_name(metric), pack_labels(labels))
+    return _Name(key, abridged(field), is_counter_by_name(metric), pack_labels(labels))
 
 
 def _places(texts: list[str], ordered: list[str]) -> Ints:
