@@ -27,6 +27,8 @@ from streamod.settings import Settings
 
 _NUMBERS = {float, int, np.float64, np.int64}
 _AS_THEY_ARE = {int, bool, type(None)}
+_PLAIN_IF_FINITE = {float, int, bool}
+_FLOATS = float | np.floating
 _encode = msgspec.json.Encoder().encode
 
 
@@ -131,7 +133,9 @@ def _as_array(column: Any) -> np.ndarray[Any, Any]:
 
 def _plain(value: Any, depth: int) -> Any:
     """A value in the types that JSON has."""
-    if isinstance(value, float | np.floating):
+    if type(value) is dict and depth <= MAX_DEPTH:
+        return _plain_fields(value, depth)
+    if isinstance(value, _FLOATS):
         return INFINITIES.get(float(value), float(value))
     if type(value) in _AS_THEY_ARE:
         return value if type(value) is not int or value.bit_length() <= 1024 else None
@@ -140,7 +144,7 @@ def _plain(value: Any, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise UsageError(f"a record is nested more than {MAX_DEPTH} deep")
     if isinstance(value, Mapping):
-        return {_text(name): _plain(item, depth + 1) for name, item in value.items()}
+        return _plain_fields(value, depth)
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
         return [_plain(item, depth + 1) for item in value]
     if isinstance(value, np.timedelta64 | timedelta):
@@ -153,6 +157,16 @@ def _plain(value: Any, depth: int) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(_text, value))
     return value.decode(errors="replace") if isinstance(value, bytes) else _text(value)
+
+
+def _plain_fields(fields: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+    """Most names and values are plain already, and a call for each would be most of the time."""
+    return {
+        name if type(name) is str and name.isascii() else _text(name): item
+        if type(item) in _PLAIN_IF_FINITE and -1e308 < item < 1e308
+        else _plain(item, depth + 1)
+        for name, item in fields.items()
+    }
 
 
 def _text(value: Any) -> str:
