@@ -1,7 +1,9 @@
 """Fuzzing, which CI does not run. From the project's root, with atheris installed:
 
 PYTHONPATH=tests python tests/fuzz/fuzz.py bytes|snapshot -max_total_time=60
-PYTHONPATH=tests python tests/fuzz/fuzz.py streams FIRST_SEED COUNT
+PYTHONPATH=tests python tests/fuzz/fuzz.py streams|river FIRST_SEED COUNT
+
+For `river`, set NUMBA_BOUNDSCHECK=1 and a NUMBA_CACHE_DIR of its own, so that a stray write raises.
 """
 
 import inspect
@@ -79,11 +81,25 @@ def streams(first, count):
             print(f"FAULT {place.filename}:{place.lineno} {error!r}")
 
 
+def river(first, count):
+    from support.single_records import compare
+
+    for seed in range(first, first + count):
+        try:
+            compare(seed, 1000)
+            print(seed, "ok", flush=True)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            print(f"{seed} FAULT {place.filename}:{place.lineno} {error!r}", flush=True)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("error", RuntimeWarning)
     mode, *rest = sys.argv[1:]
     if mode == "streams":
         streams(*map(int, rest))
+    elif mode == "river":
+        river(*map(int, rest))
     elif mode == "bytes":
         guided(read_bytes, LINES, rest)
     else:
