@@ -47,7 +47,9 @@ class Follower:
         # The fields whose values are a part of a record's shape.
         kinds = ("key",) if self._named else ("key", "category", "message")
         self.shaping = [name for name, kind in schema.kinds.items() if kind in kinds]
+        self._categories = list(schema.kinds.values()).count("category")
         self.room = _LONGEST_RUN
+        self.usual_step = float(engine.model.clocks.of_stream.rows["step"][0])
         # A named method learns nothing between rescorings, so it needs no copy.
         pools = engine.state.pools if self._named else engine.state.pools.copy()
         self._pools, self._model = pools, Model(engine.settings, pools)
@@ -58,6 +60,13 @@ class Follower:
     def can_follow(engine: Engine) -> bool:
         settings = engine.settings
         ruled = settings.directions or settings.min_changes or settings.always
+        timed = not np.isnan(engine.model.clocks.stamp)
+        by_clock = any(
+            span and span.seconds for span in (settings.window_span, settings.slide_span)
+        )
+        if settings.method != "auto" and timed and by_clock:
+            # No count of records says when the next rescoring is due.
+            return False
         most_keys = _MOST_KEYS if settings.method == "auto" else 1
         return engine.state.begun and not ruled and len(engine.model.keys) <= most_keys
 
@@ -67,9 +76,13 @@ class Follower:
         return not self._named
 
     def plan(self, record: Records) -> Plan | None:
-        """None if the record has something new."""
+        """None if the record has something new, or lacks something."""
         state, settings = self._engine.state, self._engine.settings
         if not record.columns.keys() <= state.schema.kinds.keys():
+            return None
+        wordy = (record.columns[name] for name in state.schema.word_leads if name in record.columns)
+        if not all(np.isnan(column.numbers[0]) for column in wordy):
+            # A few more such records would turn a field of words into a number.
             return None
         schema, self._saved = copy.copy(state.schema), []
         calls: list[Callable[[], object]] = []
@@ -86,6 +99,9 @@ class Follower:
             counts = np.r_[batch.numbers.counts[0], batch.event_counts[0][labelled]]
             slot, times = int(batch.moments["slot"][0]), np.array(rows.times)
             if counts.min(initial=_SETTLED) < _SETTLED or batch.moments["count"][0] <= OPENING:
+                return None
+            if batch.marks.filled.sum() < self._categories:
+                # Whether a field has gone missing is not among the calls that are repeated.
                 return None
             values = batch.numbers.values
             if self._named:

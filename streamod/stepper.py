@@ -19,6 +19,8 @@ Record = Mapping[Any, Any]
 _PLAIN = {float, int, np.float64, np.int64}
 _LARGEST = 1e300
 _MOST_PLANS = 256
+# A step of so many seconds, and so many of the usual, may be summer time or a time in another unit.
+_LEAP_SECONDS, _LEAP_STEPS = 2700.0, 3
 # It is cheaper to save the state for each record than to start over once in so many.
 _RECORDS_AN_UNDO = 256
 # After a run that was too short to pay, twice as many records go the long way, up to so many.
@@ -57,6 +59,8 @@ class _Run:
         # The record that has been scored but not learnt, and its score.
         self._tried: tuple[Any, ...] | None = None
         self._score: float | None = None
+        self._time: float | None = None
+        self._leap = max(_LEAP_SECONDS, _LEAP_STEPS * follower.usual_step)
 
     def score(self, record: Record) -> float | None:
         """None ends the run."""
@@ -71,13 +75,18 @@ class _Run:
                     return None
                 self.follower.restore()
             values, shape = self._numbers(record), self._shape(record)
+            # True, 1 and 1.0 are equal, but are three values of a category.
+            shape = shape and (*shape, *map(type, shape))
             if not (_PLAIN.issuperset(map(type, values)) and abs(sum(values, 0.0)) < _LARGEST):
                 return None
             if not (known := self._plans.get(shape) or self._plan(record, shape)):
                 return None
             plan, read_time = known
             if read_time:
-                plan.times[0] = read_time(record)
+                plan.times[0] = time = read_time(record)
+                if not abs(time - (self._time or time)) < self._leap:
+                    return None
+                self._time = time
         except _UNFIT:
             return None
         if self.saves:

@@ -10,6 +10,7 @@ from river import anomaly, checks, compose, datasets, metrics, preprocessing
 from streamod import Detector
 from streamod_adapters.river import FNOD, INFLOF, NeighborDetector
 from support.command import as_lines, json_lines, streamod
+from support.single_records import compare
 
 MODELS = [NeighborDetector, FNOD, INFLOF]
 each_model = pytest.mark.parametrize("kind", MODELS)
@@ -101,14 +102,48 @@ def test_scoring_without_learning_leaves_no_trace(make, share):
         probed.learn_one(record)
 
 
-def test_keyed_records_get_the_detectors_scores():
-    rng = np.random.default_rng(3)
-    records = [plain(step, rng) | {"host": f"h{rng.integers(5)}"} for step in range(3000)]
-    model, scores = NeighborDetector(settings={"key": "host"}), []
+def local_time(step):
+    """Clocks go forward at record 500."""
+    return datetime(2026, 3, 29, 2) + timedelta(seconds=step - 500 + 3600 * (step >= 500))
+
+
+CHANGES = {
+    "a category vanishes": ({}, lambda n: {"zone": "north"} if n < 400 else {}),
+    "1 is not True": ({}, lambda n: {"zone": "north" if n < 64 else 1 if n == 500 else True}),
+    "words turn to numbers": ({}, lambda n: {"latency": 5 if n > 200 and n % 9 else "pending"}),
+    "a time in another unit": ({}, lambda n: {"ts": (1.8e9 + n) * (1000 if n >= 500 else 1)}),
+    "summer time": ({}, lambda n: {"time": local_time(n)}),
+    "a window in seconds": ({"method": "lof", "window": "90s"}, lambda n: {"ts": 1.8e9 + n}),
+}
+
+
+def scored_in_turn(records, settings):
+    model, scores = NeighborDetector(settings=settings), []
     for record in records:
         scores.append(model.score_one(record))
         model.learn_one(record)
+    return scores
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_changing_records_get_the_detectors_scores(change):
+    rng = np.random.default_rng(3)
+    settings, more = CHANGES[change]
+    records = [plain(step, rng) | more(step) for step in range(800)]
+    scores = scored_in_turn(records, settings)
+    assert scores[64:] == Detector(**settings).update(records).scores[64:].tolist()
+
+
+def test_keyed_records_get_the_detectors_scores():
+    rng = np.random.default_rng(3)
+    records = [plain(step, rng) | {"host": f"h{rng.integers(5)}"} for step in range(3000)]
+    scores = scored_in_turn(records, {"key": "host"})
     assert scores[64:] == Detector(key="host").update(records).scores[64:].tolist()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_streams_get_the_detectors_scores(seed):
+    compare(seed, 400)
 
 
 @each_model

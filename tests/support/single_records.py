@@ -26,6 +26,7 @@ FIELDS = {
     "message": lambda rng, step: rng.choice(
         ["the request was served in time", f"job {step % 3} took {rng.randrange(2)} ms to run"]
     ),
+    "latency": lambda rng, step: "pending" if rng.random() > step / 500 else 5,
     "cpu": lambda rng, step: {"user": rng.random()},
 }
 CLOCKS = [
@@ -33,6 +34,8 @@ CLOCKS = [
     lambda seconds: int(seconds * 1000),
     lambda seconds: datetime.fromtimestamp(seconds, UTC),
     lambda seconds: datetime.fromtimestamp(seconds, UTC).isoformat(),
+    lambda seconds: datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None),
+    lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}",
 ]
 ODD = [None, math.nan, math.inf, 1e305, -1e200, 10**400, 2**60 + 1, 1e4, 1, 0, 1.0, True, False]
 ODD += ["", "oops", "12", "connection refused by peer", [1, 2], np.float32(2.5), np.arange(2)]
