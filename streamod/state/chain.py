@@ -26,6 +26,7 @@ from streamod.state.segment import (
     SavedWithheld,
     Segment,
     layout_of,
+    runs_of,
 )
 from streamod.state.withheld import Withheld
 from streamod.storage.pools import Changes, Pools
@@ -132,7 +133,8 @@ def _tables(pools: Pools, changes: Changes, stripes: range) -> dict[str, SavedTa
         # Most of a young series is zeros.
         take_zeros(table.bytes.view(np.uint64), masks, zeros := np.zeros_like(masks))
         listed = rows.astype(np.int32), zeros[rows], masks[rows]
-        saved[name] = SavedTable(layout, table.length, *listed, pack(table.bytes, masks))
+        parts = [pack(table.bytes[own], masks[own]) for own in runs_of(table.length)]
+        saved[name] = SavedTable(layout, table.length, *listed, parts)
     return saved
 
 

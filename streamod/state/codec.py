@@ -12,6 +12,16 @@ State = TypeVar("State")
 _NUMBER = re.compile(r"[<>|][biuf][1248]")
 
 
+class Spent:
+    """An array that is freed once it has been encoded, so that it does not take memory twice."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._held = [array]
+
+    def take(self) -> np.ndarray:
+        return self._held.pop()
+
+
 def encode(state: object) -> bytes:
     return msgspec.msgpack.encode(state, enc_hook=_to_builtin)
 
@@ -31,6 +41,8 @@ def decode(data: bytes | memoryview, kind: type[State]) -> State:
 
 
 def _to_builtin(value: object) -> object:
+    if isinstance(value, Spent):
+        value = value.take()
     if isinstance(value, np.ndarray):
         flat = np.ascontiguousarray(value).reshape(-1)
         items = flat.tolist() if value.dtype == object else flat.view(np.uint8).data

@@ -8,6 +8,8 @@ from streamod.state.reader import SavedReader
 from streamod.state.saved import Saved
 from streamod.state.schema import SavedSchema
 
+_RUN = 4096
+
 
 class SavedMark(Saved):
     offset: int
@@ -132,11 +134,11 @@ class SavedTable(Saved):
     layout: list[tuple[str, str, list[int], int]]
     length: int
     # The rows that this segment has. For each, a bit for every part that is all zeros, and for
-    # every other part that it has. Then those other parts.
+    # every other part that it has. Then those other parts, by `runs_of`.
     rows: np.ndarray
     zeros: np.ndarray
     masks: np.ndarray
-    parts: np.ndarray
+    parts: list[np.ndarray]
 
 
 class Segment(Saved):
@@ -161,6 +163,11 @@ class Segment(Saved):
     withheld: SavedWithheld
     tables: dict[str, SavedTable]
     names: dict[str, dict[int, str | None]]
+
+
+def runs_of(length: int) -> list[slice]:
+    """The rows of each item of a table's `parts`."""
+    return [slice(start, start + _RUN) for start in range(0, length, _RUN)]
 
 
 def layout_of(dtype: np.dtype[Any]) -> list[tuple[str, str, list[int], int]]:

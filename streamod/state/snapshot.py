@@ -22,7 +22,7 @@ from streamod.state.position import Position
 from streamod.state.reader import restore_reader
 from streamod.state.saved import mapped
 from streamod.state.schema import restore_schema
-from streamod.state.segment import Segment, layout_of
+from streamod.state.segment import Segment, layout_of, runs_of
 from streamod.state.withheld import Withheld
 from streamod.storage.pools import Pools
 from streamod.storage.tables import clear_parts, unpack
@@ -43,7 +43,10 @@ class Snapshot(NamedTuple):
 
 
 def encode(segment: Segment) -> bytes:
+    """It uses up the segment."""
     data = bytearray(_HEADER.size)
+    for table in segment.tables.values():
+        table.parts = cast(list[np.ndarray], list(map(codec.Spent, table.parts)))
     codec.encode_into(segment, data, _HEADER.size)
     body = memoryview(data)[_HEADER.size :]
     _HEADER.pack_into(data, 0, MAGIC, VERSION, len(body), zlib.crc32(body))
@@ -92,15 +95,16 @@ def _apply(segment: Segment, pools: Pools) -> None:
         _check_names(
             f"fields of {name}", map(str, saved.layout), map(str, layout_of(table.rows.dtype))
         )
-        if not 0 <= saved.length < 2**31 or saved.parts.dtype != np.uint8:
+        if not 0 <= saved.length < 2**31 or any(part.dtype != np.uint8 for part in saved.parts):
             raise ValueError(f"{name} is no table")
         table.extend_to(saved.length)
         table.length, masks = saved.length, np.zeros(saved.length, np.uint64)
-        masks[saved.rows] = saved.zeros
-        clear_parts(table.bytes, masks)
-        masks[saved.rows] = saved.masks
-        unpack(table.bytes, masks, saved.parts)
-        saved.parts = saved.parts[:0].copy()
+        zeros = masks.copy()
+        zeros[saved.rows], masks[saved.rows] = saved.zeros, saved.masks
+        for own, parts in zip(runs_of(saved.length), saved.parts, strict=True):
+            clear_parts(table.bytes[own], zeros[own])
+            unpack(table.bytes[own], masks[own], parts)
+        saved.parts = []
     for name, texts in segment.names.items():
         for id, text in texts.items():
             if not 0 <= id < 2**26:
