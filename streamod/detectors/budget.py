@@ -11,7 +11,7 @@ from streamod.storage.tables import Structs
 # Thresholds grow by this with each factor of e in the number of keys.
 _EACH_FOLD = 0.09
 # They also lie this margin over the scores that the stream reaches a couple of times a day.
-_MARGIN = 0.45
+_MARGIN = 0.4
 
 
 class Budget:
