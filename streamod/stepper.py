@@ -55,6 +55,7 @@ class _Run:
         self.names, self.rows, self.undone = list(like), list[tuple[Any, ...]](), 0
         self._all, self._numbers = _getter(like), _getter(follower.numbers)
         self._shape = _getter(name for name in follower.shaping if name in like)
+        self._others = _getter(name for name in like if name not in follower.numbers)
         self._plans: dict[tuple[Any, ...], tuple[Plan, Callable[[Any], float] | None]] = {}
         # The record that has been scored but not learnt, and its score.
         self._tried: tuple[Any, ...] | None = None
@@ -75,8 +76,9 @@ class _Run:
                     return None
                 self.follower.restore()
             values, shape = self._numbers(record), self._shape(record)
-            # True, 1 and 1.0 are equal, but are three values of a category.
-            shape = shape and (*shape, *map(type, shape))
+            if others := self._others(record):
+                # True and 1 are equal, but are two values of a category. A list brings new fields.
+                shape = (*shape, *map(type, others))
             if not (_PLAIN.issuperset(map(type, values)) and abs(sum(values, 0.0)) < _LARGEST):
                 return None
             if not (known := self._plans.get(shape) or self._plan(record, shape)):

@@ -112,6 +112,10 @@ CHANGES = {
     "1 is not True": ({}, lambda n: {"zone": "north" if n < 64 else 1 if n == 500 else True}),
     "words turn to numbers": ({}, lambda n: {"latency": 5 if n > 200 and n % 9 else "pending"}),
     "a time in another unit": ({}, lambda n: {"ts": (1.8e9 + n) * (1000 if n >= 500 else 1)}),
+    "an id becomes a list": (
+        {"scale": "none"},
+        lambda n: {"request_id": [1, 2] if n == 700 else f"{n * 7**20:x}"},
+    ),
     "summer time": ({}, lambda n: {"time": local_time(n)}),
     "a window in seconds": ({"method": "lof", "window": "90s"}, lambda n: {"ts": 1.8e9 + n}),
 }
