@@ -112,10 +112,6 @@ CHANGES = {
     "1 is not True": ({}, lambda n: {"zone": "north" if n < 64 else 1 if n == 500 else True}),
     "words turn to numbers": ({}, lambda n: {"latency": 5 if n > 200 and n % 9 else "pending"}),
     "a time in another unit": ({}, lambda n: {"ts": (1.8e9 + n) * (1000 if n >= 500 else 1)}),
-    "an id becomes a list": (
-        {"scale": "none"},
-        lambda n: {"request_id": [1, 2] if n == 700 else f"{n * 7**20:x}"},
-    ),
     "summer time": ({}, lambda n: {"time": local_time(n)}),
     "a window in seconds": ({"method": "lof", "window": "90s"}, lambda n: {"ts": 1.8e9 + n}),
 }
@@ -148,6 +144,10 @@ def test_keyed_records_get_the_detectors_scores():
 @pytest.mark.parametrize("seed", range(8))
 def test_random_streams_get_the_detectors_scores(seed):
     compare(seed, 400)
+
+
+def test_an_id_that_becomes_a_list_gets_the_detectors_score():
+    compare(seed=181, count=750)
 
 
 @each_model
