@@ -226,8 +226,9 @@ def _close(
         event, next = next - 1, index[next - 1].next
         tally, label = tallies[event], index[event].label
         value = tally.count / bucket.records
-        share, work = shares[of_events[event].first - 1], work + 2 * tally.followed + tally.met / 4
+        work = work + 2 * tally.followed + tally.met / 4
         if tally.followed:
+            share = shares[of_events[event].first - 1]
             floor = _floor(share.expected, bucket.records)
             score = series.observe(share, value, moment, bucket.period, floor, np.nan, horizon)
             strange = score > HOLD * min(out.caution, 1.0) and series.is_level(share)
