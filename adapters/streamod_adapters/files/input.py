@@ -59,7 +59,8 @@ class Input:
                 break
             parts.append(part)
             size += len(part)
-            lines += part.count(b"\n") if limit > CHUNK_BYTES else 0
+            # An estimate will do, and counting all would hold up the other core.
+            lines += part.count(b"\n", 0, len(part) // 16) * 16
         if not size and self._at_end:
             return None
         data = b"".join(parts)

@@ -30,7 +30,7 @@ log = logging.getLogger("streamod")
 # Files of earlier runs that are remembered, beyond those that this run names.
 _MAX_MARKS = 1000
 # Enough pieces that reading and judging overlap for most of the time.
-_MOST_READ = 6 * CHUNK_BYTES
+_MOST_READ = 8 * CHUNK_BYTES
 
 
 class FileSource:
