@@ -21,8 +21,9 @@ LEAST_DISTANCE, LEAST_FACTOR, MARGIN = 5.0, 5.0, 2.2
 _YOUTH = 128.0
 # The records that a sample stands for, unless --window says otherwise.
 _WINDOW = 16_384
-# With more keys than this, there is no room for the text of all records that could not be scored.
-_QUOTED_KEYS = 16
+# With more keys than this, young ones are fitted less often, and there is no room for the text of
+# all records that could not be scored.
+_FEW_KEYS = 16
 
 _KEY = row_type(**joint.FIELDS, **reference.FIELDS, **samples.FIELDS, pruned="i8")
 _MODEL = row_type(page="i8", pages="i8")
@@ -96,7 +97,8 @@ class Neighbors:
         longest = min(_WINDOW, int(2 * PATIENCE / max(moment["gap"], 1)))
         window = max(scope.span_in_records("window", moment["gap"], longest), joint.FIRST_FIT)
         slide = scope.span_in_records("slide", moment["gap"], window // 2)
-        key["slide"] = key["left"] = max(min(max(key["count"], joint.FIRST_FIT), slide), 1)
+        young = max(key["count"] * (3 if moment["keys"] > _FEW_KEYS else 1), joint.FIRST_FIT)
+        key["slide"] = key["left"] = max(min(young, slide), 1)
         samples.write(self._samples, key, sample, window)
         reviews = key["count"] <= SAMPLE and self._thresholds[0].rows["blocks"][slot] >= RIPE
         key["reviewed"], key["misfits"], key["pruned"] = 0 if reviews else SAMPLE, 0, 0
@@ -131,7 +133,7 @@ def _judge(
         if lot(key.count) < key.share:
             suspect &= young and not out.marks[row] & findings.FOUND
             samples.keep(key, singles, integers, marks, values, moment.seq * suspect, moment.now)
-            if suspect and (key.size or moment.keys <= _QUOTED_KEYS):
+            if suspect and (key.size or moment.keys <= _FEW_KEYS):
                 out.marks[row] |= findings.SUSPECT
         if key.size and key.reviewed < SAMPLE:
             _review(state, room, row, moment, out)

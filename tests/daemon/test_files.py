@@ -10,7 +10,7 @@ from streamod.daemon.ports import Chunk, Exhausted, Quiet
 from streamod.errors import UsageError
 from streamod.settings import make_settings
 from streamod_adapters.files import FileSource
-from streamod_adapters.files.input import CHUNK_BYTES
+from streamod_adapters.files.input import CHUNK_BYTES, Input
 from support.command import SPIKE, as_lines, healthy, json_lines, streamod
 from support.delivery import Collector, file_daemon, run_files
 
@@ -111,3 +111,20 @@ def test_missing_file_or_folder_is_refused_before_any_work(tmp_path):
         FileSource([__file__, tmp_path / "nowhere"], make_settings())
     with pytest.raises(UsageError, match="it is a folder"):
         FileSource([tmp_path], make_settings())
+
+
+def test_a_writer_that_trickles_does_not_hold_back_what_has_been_read(tmp_path, monkeypatch):
+    os.mkfifo(path := tmp_path / "pipe")
+    source, writer = Input(str(path)), os.open(path, os.O_WRONLY)
+    os.write(writer, b"x" * (CHUNK_BYTES // 2))
+    ready = source.ready
+
+    def trickling(timeout):
+        if timeout:
+            os.write(writer, b"line\n")
+        return ready(0)
+
+    monkeypatch.setattr(source, "ready", trickling)
+    assert len(source.read(8 * CHUNK_BYTES)) < CHUNK_BYTES // 2 + 100
+    os.close(writer)
+    source.close()

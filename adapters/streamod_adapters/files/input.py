@@ -51,12 +51,15 @@ class Input:
 
     def read(self, limit: int) -> bytes | None:
         """What is ready, up to the limit. None at the end."""
-        parts, size, lines = [], 0, 0
+        parts, size, lines, waits = [], 0, 0, 0
         while size < limit and lines < _ENOUGH_LINES:
             part = self._read_some(min(limit - size, CHUNK_BYTES))
-            # A writer that had filled the pipe has more, and needs only a moment.
-            if not part and (self._at_end or size < CHUNK_BYTES // 2 or not self.ready(_REFILL)):
+            # A writer that had filled the pipe has more, and needs only a moment. One that trickles
+            # must not keep what has been read waiting.
+            keeps_up = size >= max(1, waits / 4) * CHUNK_BYTES / 2 and not self._at_end
+            if not part and not (keeps_up and self.ready(_REFILL)):
                 break
+            waits += not part
             parts.append(part)
             size += len(part)
             # An estimate will do, and counting all would hold up the other core.
