@@ -50,10 +50,8 @@ class NumberFields:
         of_fields = self._series.rows, self._newcomers.rows, self._suspects.rows
         state = *of_fields, self._together.rows, self._thresholds.rows, self._fleets.rows
         neighbors = 0 if settings.neighbors == "auto" else settings.neighbors
-        options, scores = (
-            (*scope.horizon, neighbors, settings.prune != "none"),
-            np.empty(len(batch.names)),
-        )
+        options = *scope.horizon, neighbors, settings.prune != "none"
+        scores = np.empty(len(batch.names))
         batch.call(_judge, *state, *options, batch.moments, batch.numbers, scores, out)
 
     def facts(self, slot: int) -> list[SeriesFacts]:

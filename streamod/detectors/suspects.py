@@ -21,7 +21,7 @@ def follow(
 ) -> None:
     """After each value of a young series. A late score is divided by `margin`."""
     value, suspect.changed = series.last, WHOLE
-    if series.count == 1 or series.adopted or suspect.high == suspect.low == suspect.seq == 0:
+    if series.count == 1 or series.adopted or not suspect.seq:
         suspect.low = suspect.high = value
         suspect.distance, suspect.seq = 0, moment.seq
     if series.fault_values:
