@@ -201,11 +201,7 @@ class Engine:
         if out.filled[0] or state.incidents:
             place = self.partition or file
             explainer = Explainer(model.scope, batch, out, state.recent, place, quoted)
-            listed = len(outcome.outliers)
             self._grouper.advance(explainer, outcome, self.explains or settings.emit == "outliers")
-            outcome.outliers[listed:] = [
-                silence.with_own_reasons(one, explainer) for one in outcome.outliers[listed:]
-            ]
         state.recent = recent_lines(model.scope, batch, state.recent, len(rows))
         outcome.notes += batch.notes
         for rescoring in sorted(batch.rescorings, key=lambda one: one.seq):

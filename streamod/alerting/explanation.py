@@ -169,9 +169,7 @@ class Explainer:
         return Reason(reason.field, spelt[0], spelt[1], reason.kind, spelt[2], spelt[3])
 
     def _without_secrets(self, outlier: Outlier, row: int) -> Outlier:
-        secrets = self.batch.rows.secrets
-        named = ((name, texts[row]) for name, texts in secrets.items() if texts[row])
-        known = [value for name, value in named if holds_secret(name, value)]
+        known = self.batch.rows.secret_values(row)
 
         def safe(value: float | str | None, name: str) -> float | str | None:
             text = value if isinstance(value, str) else repr(value).removesuffix(".0")

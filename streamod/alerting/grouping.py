@@ -10,6 +10,7 @@ from streamod.alerting.explanation import Explainer
 from streamod.alerting.groups import Groups
 from streamod.alerting.incidents import CRITICAL_SCORE, Member, Open, fault_of, name_of
 from streamod.alerting.muting import is_due_to, is_muted
+from streamod.alerting.silence import with_own_reasons
 from streamod.detectors import findings
 from streamod.detectors.findings import CALM, CONTEXT, MEASURED, PERSISTING
 from streamod.outcome import Incident, Outcome, Outlier
@@ -98,7 +99,8 @@ class Grouper:
             ]
             home = self._place(group, key := explainer.key(slot), row, now)
             if explain and groups.outliers[at]:
-                outcome.outliers.append(explainer.outlier([one.at for one in group]))
+                outlier = explainer.outlier([one.at for one in group])
+                outcome.outliers.append(with_own_reasons(outlier, explainer))
                 outcome.homes.append(home.id if home else None)
             if groups.repeats[at] > 2 and not explain and not self.settings.mute:
                 at += self._pass_over(groups, at, key, home)

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamod.detectors.findings import SUSPECT, Findings
 from streamod.detectors.protocol import Scope
-from streamod.secrets import hide, holds_secret
+from streamod.secrets import hide
 from streamod.series.rows import Rows
 from streamod.settings.detection import Detection
 from streamod.storage.tables import WHOLE, row_type
@@ -68,8 +68,7 @@ class Quotes:
 def _text(rows: Rows, row: int, settings: Detection) -> bytes:
     """A table's row does not show which of its cells are secret, so those are hidden now."""
     text = rows.text(row)[: 16 * _LENGTH].decode(errors="replace")
-    named = ((name, texts[row]) for name, texts in rows.secrets.items() if texts[row])
-    known = [value for name, value in named if holds_secret(name, value)]
+    known = rows.secret_values(row)
     if settings.secrets == "hide" and (known or len(text.encode()) > _LENGTH):
         text = hide(text, known)
     return shortened(text, _LENGTH - 2).encode()[:_LENGTH]

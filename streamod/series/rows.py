@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from streamod.arrays import Floats, Ints, Texts
+from streamod.secrets import holds_secret
 
 
 class Rows(Struct):
@@ -38,6 +39,11 @@ class Rows(Struct):
             self.raw_rows[rows],
             {name: texts[rows] for name, texts in self.garbled.items()},
         )
+
+    def secret_values(self, row: int) -> list[str]:
+        """Those of a record's secret fields, to be hidden wherever they stand in its text."""
+        named = ((name, texts[row]) for name, texts in self.secrets.items() if texts[row])
+        return [value for name, value in named if holds_secret(name, value)]
 
     def text(self, row: int) -> bytes:
         return self.raw[int(self.raw_rows[row])]
